@@ -1,0 +1,1 @@
+name: assistments15

@@ -1,0 +1,4 @@
+name: demo
+seed: 0
+learners: 500
+answers: 120

@@ -1,0 +1,14 @@
+name: file
+path: null
+test_path: null  # without it, split.test of the learners are held out
+# A column's name, where the usual names do not find it; false ignores a column that they do.
+columns:
+  learner: null
+  question: null
+  skill: null
+  correct: null
+  time: null
+encoding: utf-8
+sheet: null        # of a workbook with several logs
+time_format: null  # such as '%d/%m/%Y %H:%M'
+pass_mark: null    # the lowest score that is right; without it, only full credit is

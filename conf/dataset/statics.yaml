@@ -1,0 +1,2 @@
+name: statics
+dkt_embedding: question  # as in the dissertation

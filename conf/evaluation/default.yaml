@@ -1,0 +1,3 @@
+samples: 24         # rollouts of each window under sampled feedback
+most_windows: 5000  # a larger test set is represented by an even spread of this many
+experiments: false  # also run the dissertation's experiments on lengths and structure

@@ -1,0 +1,19 @@
+name: hybrid
+_target_: ktsim.models.hybrid.Hybrid
+members: 1
+embedding_size: 32
+hidden_size: 64
+head_size: 64
+dropout: 0.2
+question_dropout: 0.2
+min_attempts: 20
+x: "P"
+training:
+  _target_: ktsim.training.modules.GradientDescent
+  learning_rate: 0.006
+  weight_decay: 0.1
+  batch_answers: 2048
+  chunk: 60
+  averaging: 1.0
+  window_share: 0.4
+  window: 60

@@ -1,0 +1,1 @@
+defaults: [task1, task2]

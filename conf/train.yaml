@@ -1,0 +1,23 @@
+defaults:
+  - _self_
+  - dataset: demo
+  - model: hybrid
+  - task: standard
+  - trainer: default
+  - logger: wandb
+  - split: default
+  - evaluation: default
+  - optional experiment: null
+  - output
+
+seed: 0
+
+early_stopping:
+  monitor: val/next/log_loss  # any val/ key of metrics.json
+  patience: 2                 # epochs without a gain of min_delta
+  min_delta: 0.0002
+
+# The simulation at each validation.
+closed_loop:
+  samples: 4
+  budget: 0.25  # simulated answers for each training answer; 0 switches it off

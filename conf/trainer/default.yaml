@@ -1,0 +1,3 @@
+accelerator: auto
+devices: 1
+max_epochs: 40

@@ -1,0 +1,79 @@
+"""The options of the `dataset` group, each loaded as a log and perhaps a separate test log."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ktsim.data import downloads
+from ktsim.data.reading.cells import SKILL_SEPARATOR, relabel
+from ktsim.data.reading.log import Log, read
+from ktsim.errors import Count, KtsimError, Seed, checked, listing
+
+
+@dataclass(frozen=True)
+class Dataset:
+    log: Log
+    test_log: Log | None = None
+    min_answers: int | None = None  # overrides the filter, for data that was published filtered
+
+
+def load_dataset(settings: Mapping[str, Any]) -> Dataset:
+    options = {k: v for k, v in settings.items() if k not in ("name", "dkt_embedding")}
+    if settings["name"] in downloads.PUBLISHED:
+        return _published(settings["name"])
+    return _demo(**options) if settings["name"] == "demo" else _file(**options)
+
+
+def describe(log: Log) -> dict[str, Any]:
+    """What was read, with a hash of the file or else of the table."""
+    if Path(log.name).is_file():
+        with open(log.name, "rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+    else:
+        digest = hashlib.sha256(pd.util.hash_pandas_object(log.frame).to_numpy().tobytes())
+    return {"source": log.name, "sha256": digest.hexdigest(), "layout": log.layout, **log.counts}
+
+
+@checked
+def _demo(seed: Seed, learners: Count, answers: Count) -> Dataset:
+    from ktsim.data.demo import Course
+
+    return Dataset(replace(read(Course.generate(seed).log(seed, learners, answers)), name="demo"))
+
+
+def _file(path: str | None, test_path: str | None, columns: dict[str, Any], **options: Any) -> Dataset:
+    if path is None:
+        raise KtsimError("dataset=file needs a log. Add dataset.path=answers.csv.")
+    named = {role: None if name is False else str(name) for role, name in columns.items() if name is not None}
+    log = read(str(path), columns=named, **options)
+    if test_path is None:
+        return Dataset(log)
+    test_log = read(str(test_path), columns=named, **options)
+    if len(shared := log.learners.intersection(test_log.learners)):
+        raise KtsimError(
+            f"{path} and {test_path} share learners ({listing(shared, most=3)}), which would "
+            "flatter the scores. Keep each in one file, or leave dataset.test_path out."
+        )
+    return Dataset(log, test_log)
+
+
+def _published(name: str) -> Dataset:
+    paths = downloads.fetch(name)
+    log, test_log = read(paths[downloads.TRAIN]), read(paths[downloads.TEST])
+    if matrix := paths.get(downloads.SKILL_MATRIX):
+        log, test_log = _with_real_skills(log, matrix), _with_real_skills(test_log, matrix)
+    return Dataset(log, test_log, min_answers=1)
+
+
+def _with_real_skills(log: Log, matrix_path: Path) -> Log:
+    """The published skill column names combinations; the question-by-skill matrix has the parts."""
+    from scipy.sparse import load_npz
+
+    skills = load_npz(matrix_path).tolil().rows
+    questions = log.frame["question"].array
+    labels = [SKILL_SEPARATOR.join(map(str, skills[int(q)])) if q else "" for q in questions.categories]
+    return replace(log, frame=log.frame.assign(skill=relabel(questions.codes, labels)))

@@ -1,0 +1,109 @@
+"""A generated course whose truth is known, so that a simulator can be held against it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from ktsim.data.reading.cells import SKILL_SEPARATOR
+
+STRANDS = {
+    "number": ["counting", "adding", "multiplying", "fractions"],
+    "shape": ["lengths", "angles", "areas", "volumes"],
+    "data": ["tables", "charts", "averages", "chance"],
+}
+DEPTH = 4  # skills in a strand, each the prerequisite of the next
+GUESS = 0.1
+MASTERY_LOGITS = 4.0  # how far full knowledge of a skill lifts an answer's log odds
+FORGETTING = 0.002  # the share of all knowledge that is lost at each step
+
+
+@dataclass(frozen=True)
+class Course:
+    skills: pd.Index
+    prerequisite: np.ndarray  # [skills] the skill that each one builds on, or -1
+    learning_rate: np.ndarray  # [skills]
+    questions: pd.Index
+    question_skills: np.ndarray  # [questions, 2]; a question with one skill names it twice
+    difficulty: np.ndarray  # [questions]
+
+    @classmethod
+    def generate(cls, seed: int = 0, skills: int = 12, questions: int = 120) -> "Course":
+        rng = np.random.default_rng([seed, 0])
+        names = [name for strand in STRANDS.values() for name in strand]
+        names = (names + [f"skill{n}" for n in range(len(names), skills)])[:skills]
+        prerequisite = np.where(np.arange(skills) % DEPTH, np.arange(skills) - 1, -1)
+        main, number = np.arange(questions) % skills, np.arange(questions) // skills
+        has_two = (prerequisite[main] >= 0) & (number % 10 == 9)
+        return cls(
+            pd.Index(names),
+            prerequisite,
+            rng.permutation(np.geomspace(0.05, 0.3, skills)),
+            pd.Index([f"{names[skill]}-{n + 1}" for skill, n in zip(main, number, strict=True)]),
+            np.stack([main, np.where(has_two, prerequisite[main], main)], axis=1),
+            rng.normal(1.3, 0.7, questions),
+        )
+
+    def prerequisites(self) -> pd.DataFrame:
+        has = self.prerequisite >= 0
+        before = self.skills[self.prerequisite[has]]
+        return pd.DataFrame({"prerequisite": before, "skill": self.skills[has]})
+
+    def enrol(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """New learners: an ability each, and their knowledge of each skill, from 0 to 1."""
+        shape = count, len(self.skills)
+        knowledge = rng.beta(1, 4, shape) * np.where(self.prerequisite < 0, 1, 0.5)
+        return rng.normal(0, 0.7, count), knowledge
+
+    def p_correct(self, ability: np.ndarray, knowledge: np.ndarray, questions: np.ndarray) -> np.ndarray:
+        known = np.take_along_axis(knowledge, self.question_skills[questions], axis=1).mean(1)
+        logit = ability + MASTERY_LOGITS * known - self.difficulty[questions]
+        return GUESS + (1 - GUESS) * expit(logit)
+
+    def practise(self, knowledge: np.ndarray, questions: np.ndarray) -> None:
+        """Practice teaches its own skills only, and little until their prerequisite is known."""
+        skills = self.question_skills[questions]
+        before = self.prerequisite[skills]
+        ready = np.where(before < 0, 1, 0.1 + 0.9 * np.take_along_axis(knowledge, before, axis=1))
+        known = np.take_along_axis(knowledge, skills, axis=1)
+        knowledge *= 1 - FORGETTING
+        gain = self.learning_rate[skills] * ready * (1 - known)
+        np.put_along_axis(knowledge, skills, known + gain, axis=1)
+
+    def log(self, seed: int = 0, learners: int = 500, answers: int = 120) -> pd.DataFrame:
+        """Answers of new learners. Their questions never depend on their answers."""
+        rng = np.random.default_rng([seed, 1])
+        ability, knowledge = self.enrol(learners, rng)
+        questions = self._lessons(learners, answers, rng)
+        correct = np.empty_like(questions, np.int8)
+        for step, asked in enumerate(questions):
+            correct[step] = rng.random(learners) < self.p_correct(ability, knowledge, asked)
+            self.practise(knowledge, asked)
+        names = [SKILL_SEPARATOR.join(dict.fromkeys(s)) for s in self.skills.to_numpy()[self.question_skills]]
+        asked = questions.T.ravel()
+        ids = [f"learner-{n + 1}" for n in range(learners)]
+        return pd.DataFrame(
+            {
+                "learner": pd.Categorical.from_codes(np.repeat(np.arange(learners), answers), ids),
+                "question": pd.Categorical.from_codes(asked, self.questions),
+                "correct": correct.T.ravel(),
+                "skill": pd.Categorical(names)[asked],
+            }
+        )
+
+    def _lessons(self, learners: int, steps: int, rng: np.random.Generator) -> np.ndarray:
+        """Runs of questions on one skill: by turns the next in the syllabus, and any at all."""
+        skills = len(self.skills)
+        stay = rng.uniform(0.3, 0.9, learners)
+        syllabus = rng.integers(-(-skills // DEPTH), size=learners) * DEPTH
+        skill = syllabus.copy()
+        questions = np.empty((steps, learners), np.int32)
+        for step in range(steps):
+            moves, wanders = rng.random((2, learners)) > [stay, np.full(learners, 0.5)]
+            syllabus = (syllabus + (moves & ~wanders)) % skills
+            target = np.where(wanders, rng.integers(skills, size=learners), syllabus)
+            skill = np.where(moves, target, skill) if step else skill
+            choices = -((skill - len(self.questions)) // skills)
+            questions[step] = skill + skills * rng.integers(choices)
+        return questions

@@ -1,0 +1,223 @@
+"""From a table in any known layout to one row per answer, in answer order."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ktsim.data.reading import cells
+from ktsim.data.reading.layouts import ROLES, Columns, find_columns, require_columns, simplify
+from ktsim.data.reading.repeats import merge_answers, number_answers
+from ktsim.data.reading.tables import Source, Table, open_table
+from ktsim.data.reading.times import answer_order, read_times
+from ktsim.errors import KtsimError, Positive, checked
+
+logger = logging.getLogger(__name__)
+
+Role = Literal["learner", "question", "skill", "correct", "time"]
+PARTIAL_CREDIT = "partial credit, counted as wrong"
+
+
+@dataclass(frozen=True)
+class Log:
+    """A table that has been read. Its id columns are categorical, and a blank is ""."""
+
+    name: str
+    frame: pd.DataFrame
+    learners: pd.Index  # in order of appearance, even those with no answer left
+    counts: dict[str, int]  # what was read, merged and dropped
+    layout: str
+    source_rows: np.ndarray  # the source's rows that hold answers
+    answer_rows: np.ndarray | None  # for each of those its row of `frame`, if not its own place
+
+
+def read_log(source: Source, **options: Any) -> pd.DataFrame:
+    """Read answers from a file or a DataFrame: one row per answer, in answer order.
+
+    The columns are `learner`, `question` and `correct`, then `skill` (several joined by `~~`) and
+    `time` where the source has them. The options are `columns`, `encoding`, `sheet`,
+    `time_format` and `pass_mark`. `attrs["counts"]` says what was read, merged and dropped.
+    """
+    log = read(source, **options)
+    if len(log.counts) > 1:
+        logger.warning("%s: %s", log.name, "; ".join(f"{n:,} {k}" for k, n in log.counts.items()))
+    frame = log.frame.copy(deep=False)
+    for name in frame.select_dtypes("category"):
+        frame[name] = frame[name].array.categories.array.take(frame[name].array.codes)
+    frame.attrs["counts"] = log.counts
+    return frame
+
+
+@checked
+def read(
+    source: Any,
+    *,
+    answers: bool = True,
+    may_be_empty: bool = False,
+    columns: dict[Role, str | None] | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    time_format: str | None = None,
+    pass_mark: Positive | None = None,
+) -> Log:
+    """Read a log or, with `answers=False`, a list of questions."""
+    overrides: dict[str, str | None] = {str(role): name for role, name in (columns or {}).items()}
+    table = open_table(
+        source, lambda header: len(find_columns(header, overrides).roles), encoding, sheet
+    )
+    found = find_columns(table.header, overrides if answers else overrides | {"correct": None})
+    needed = ["learner", "correct"] if answers else []
+    needed += [role for role, name in overrides.items() if name and (answers or role == "question")]
+    needed += [] if "skill" in found.roles else ["question"]
+    require_columns(table.name, table.header, found, needed)
+
+    frame, counts = _load(table, found)
+    rows = _Rows(table, frame, counts)
+    rows.drop_non_data(found)
+    learners = rows.learners()
+    if answers:
+        rows.grade(pass_mark)
+    rows.require_ids()
+    if rows.frame.empty and not may_be_empty:
+        what = "answers" if answers else "questions"
+        raise KtsimError(f"{table.name} has no {what} below its header. Export it again.")
+    if "time" in frame:
+        rows.sort(time_format)
+
+    frame, answer_rows = rows.frame, None
+    source_rows = frame.index.to_numpy()
+    if not answers:
+        frame = frame.assign(correct=np.int8(0))
+    if "learner" not in frame:
+        frame = frame.assign(learner=cells.relabel(np.zeros(len(frame), np.int8), [""]))
+    if len(frame) and (first := number_answers(frame, found.layout.time_is_id)) is not None:
+        frame = merge_answers(frame, first)
+        answer_rows = np.cumsum(first == np.arange(len(first)))[first] - 1
+        counts["merged: one answer repeated on several rows"] = len(first) - len(frame)
+    if "question" not in frame:
+        frame = frame.assign(question=frame["skill"])
+    frame = frame[[c for c in ("learner", "question", "correct", "skill", "time") if c in frame]]
+    frame = frame.reset_index(drop=True)
+    return Log(table.name, frame, learners, counts, found.layout_name, source_rows, answer_rows)
+
+
+def _load(table: Table, found: Columns) -> tuple[pd.DataFrame, dict[str, int]]:
+    """One column a role, and one for the layout's filter, indexed by the source's row."""
+    many = found.roles.get("time", [])
+    few = sorted({at for places in found.roles.values() for at in places} - set(many) | set(found.only_where))
+    loaded = table.load(few, many)
+    if found.layout.lists:
+        loaded = _explode(table, loaded, found.roles.get("learner", []))
+    index = next(iter(loaded.values())).index
+    ids = {at: cells.as_ids(loaded.pop(at)) for at in few}
+    frame: dict[str, Any] = {}
+    for role in ROLES:
+        if role == "time" and many:
+            frame[role] = loaded[many[0]].array
+        elif role == "skill" and role in found.roles:
+            separator = found.layout.skill_separator
+            frame[role] = _skills([ids[at] for at in found.roles[role]], separator)
+        elif role in found.roles:
+            parts = [ids[at] if at in ids else cells.as_ids(loaded[at]) for at in found.roles[role]]
+            frame[role] = cells.combine(parts, lambda pair: " / ".join(filter(None, pair)))
+    for at, value in found.only_where.items():
+        grades = np.array([cells.grade(cell, None) for cell in ids[at].categories])
+        frame["counts"] = (grades == cells.grade(value, None))[ids[at].codes]
+    return pd.DataFrame(frame, index, copy=False), {"rows read": len(index)}
+
+
+def _skills(columns: list[pd.Categorical], separator: str) -> pd.Categorical:
+    skills = cells.combine(columns, cells.join_skills)
+    # Only lists of numbers are cut at another separator: names may contain it.
+    labels = [
+        cells.join_skills(label.split(separator) if label.replace(separator, "").isdigit() else [label])
+        for label in skills.categories
+    ]
+    return cells.relabel(skills.codes, labels)
+
+
+def _explode(table: Table, loaded: dict[int, pd.Series], learner: list[int]) -> dict[int, pd.Series]:
+    lists = {at: c.astype("str").fillna("").str.split(",") for at, c in loaded.items() if at not in learner}
+    lengths = pd.DataFrame({at: column.str.len() for at, column in lists.items()})
+    if (uneven := lengths.nunique(axis="columns") > 1).any():
+        raise KtsimError(
+            f"{table.place(int(uneven.argmax()))}: the lists differ in length. Mend or delete "
+            "that row; if it is the last, the file may have been cut short."
+        )
+    return {
+        at: lists[at].explode().astype("str") if at in lists else column.repeat(lengths.iloc[:, 0])
+        for at, column in loaded.items()
+    }
+
+
+@dataclass
+class _Rows:
+    """The rows on their way from cells to answers, with a count of each kind that is dropped."""
+
+    table: Table
+    frame: pd.DataFrame
+    counts: dict[str, int]
+
+    def place(self, row: int) -> str:
+        return self.table.place(int(self.frame.index[row]))
+
+    def where(self, role: str, test: Callable[[pd.Index], Any]) -> np.ndarray:
+        column = self.frame[role].array
+        return np.asarray(test(column.categories), bool)[column.codes]
+
+    def drop(self, rows: np.ndarray, why: str) -> None:
+        if rows.any():
+            self.counts[f"dropped: {why}"] = int(rows.sum())
+            self.frame = self.frame[~rows]
+
+    def drop_non_data(self, found: Columns) -> None:
+        roles = [role for role in found.roles if role != "time"]
+        blank = [self.where(role, lambda ids: ids == "") for role in roles]
+        self.drop(np.logical_and.reduce(blank), "empty row")
+        # Files joined end to end repeat their header, and "correct" would pass for an answer.
+        role = "correct" if "correct" in roles else roles[0]
+        names = {r: self.table.header[found.roles[r][0]].strip() for r in {role, roles[0]}}
+        repeats = [self.where(r, lambda ids, r=r: ids.str.lstrip("\ufeff") == names[r]) for r in names]
+        self.drop(np.logical_and.reduce(repeats), "repeated header")
+        if "learner" in roles and len(self.frame) and simplify(self.frame["learner"].iloc[-1]) in ("total", "grandtotal"):
+            self.drop(np.arange(len(self.frame)) == len(self.frame) - 1, "total row")
+        if "counts" in self.frame:
+            self.drop(~self.frame.pop("counts").to_numpy(), "a retry, a lecture or padding")
+
+    def learners(self) -> pd.Index:
+        """Renumber the learners in order of appearance, and return their ids."""
+        if "learner" not in self.frame:
+            return pd.Index([], dtype="str")
+        column = self.frame["learner"].array
+        codes, used = pd.factorize(column.codes)
+        ids = column.categories[used]
+        self.frame = self.frame.assign(learner=pd.Categorical.from_codes(codes, ids, validate=False))
+        return ids[ids != ""]
+
+    def grade(self, pass_mark: float | None) -> None:
+        kinds = cells.grade_column(self.frame["correct"].array, pass_mark, self.place)
+        if partial := int((kinds == cells.PARTIAL).sum()):
+            self.counts[PARTIAL_CREDIT] = partial
+        self.frame = self.frame.assign(correct=(kinds == cells.RIGHT).view(np.int8))
+        self.drop(kinds == cells.NO_ANSWER, "no answer")
+
+    def require_ids(self) -> None:
+        if "question" not in self.frame:
+            self.drop(self.where("skill", lambda ids: ids == ""), "no question and no skill")
+        for role in ("learner", "question"):
+            if role in self.frame and (blank := self.where(role, lambda ids: ids == "")).any():
+                place = self.place(int(blank.argmax()))
+                raise KtsimError(f"{place}: the {role} is blank. Fill it in, or delete the row.")
+
+    def sort(self, time_format: str | None) -> None:
+        learners = self.frame["learner"].array.codes if "learner" in self.frame else np.zeros(len(self.frame), np.int8)
+        times = read_times(self.frame["time"].reset_index(drop=True), learners, time_format, self.place)
+        if blank := int(times.isna().sum()):
+            self.counts["with no time, kept after the row above"] = blank
+        order = answer_order(learners, times)
+        self.frame = self.frame.assign(time=times.array)
+        if (order[1:] < order[:-1]).any():
+            self.frame = self.frame.iloc[order]

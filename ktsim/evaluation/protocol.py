@@ -1,0 +1,104 @@
+"""The closed-loop protocol: windows of real answers, a pre-test, and rollouts of the rest."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ktsim.data.sequences import Sequences, tile
+from ktsim.data.vocabulary import Vocabulary
+from ktsim.errors import Count, Whole, checked
+from ktsim.models.base import Tracer
+from ktsim.simulation.rollout import Feedback, rollouts
+
+logger = logging.getLogger(__name__)
+
+FEEDBACKS: tuple[Feedback, ...] = ("sampled", "threshold")
+QUESTION_MEAN_PSEUDO_ANSWERS = 3
+
+
+@dataclass(frozen=True)
+class Task:
+    pretest: int
+    simulated: int
+    window: int
+
+    @staticmethod
+    @checked
+    def of(pretest: Whole, simulated: Count, window: Count) -> "Task":
+        return Task(pretest, simulated, max(window, pretest + simulated))
+
+
+@dataclass(frozen=True)
+class Windows:
+    pretest: Sequences
+    plan: Sequences  # holds the real answers, which no rollout reads
+
+    @classmethod
+    def cut(cls, sequences: Sequences, task: Task, most: int | None = None, skip: int = 0) -> "Windows":
+        """Consecutive windows from each learner's start; past `most`, an even spread of them."""
+        starts, lengths = tile(sequences.starts, sequences.lengths, task.window)
+        starts = starts[lengths == task.window]
+        if most is not None and len(starts) > most:
+            starts = starts[np.linspace(0, len(starts) - 1, most).astype(int)]
+        return cls(
+            sequences.cut(starts + skip, task.pretest),
+            sequences.cut(starts + skip + task.pretest, task.simulated),
+        )
+
+    def __len__(self) -> int:
+        return len(self.plan)
+
+    @property
+    def real(self) -> np.ndarray:
+        """[windows, steps]"""
+        return self.plan.answers.reshape(len(self), -1)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    p: np.ndarray  # [windows, steps] P(correct), averaged over the rollouts
+    answers: np.ndarray  # [windows, rollouts, steps]
+
+
+def read_tasks(settings: Mapping[str, Any]) -> dict[str, Task]:
+    return {name: Task.of(**lengths) for name, lengths in settings.items()}
+
+
+def cut_tasks(sequences: Sequences, tasks: Mapping[str, Task], part: str, most: int | None = None) -> dict[str, Windows]:
+    """The windows of each task that the data is long enough for."""
+    windows = {name: Windows.cut(sequences, task, most) for name, task in tasks.items()}
+    for name in [name for name in windows if not windows[name]]:
+        logger.info(
+            "Skipping %s on the %s learners: none has the %d answers of a window. To shorten it, "
+            "set task.%s.window, .pretest and .simulated.", name, part, tasks[name].window, name,
+        )  # fmt: skip
+        del windows[name]
+    return windows
+
+
+def run_windows(tracer: Tracer, windows: Windows, feedback: Feedback, samples: int, seed: int) -> Outcome:
+    samples = samples if feedback == "sampled" else 1
+    blocks = list(rollouts(tracer, windows.pretest, windows.plan, samples, feedback, np.random.default_rng(seed)))
+    shape = len(windows), samples, -1
+    p = np.concatenate([block.p for block in blocks]).reshape(shape)
+    return Outcome(p.mean(1), np.concatenate([block.correct for block in blocks]).reshape(shape))
+
+
+@torch.inference_mode()
+def predict_next(tracer: Tracer, sequences: Sequences) -> np.ndarray:
+    p: np.ndarray = tracer(sequences).numpy()
+    return p
+
+
+def baselines(vocabulary: Vocabulary, sequences: Sequences) -> dict[str, np.ndarray]:
+    """Predictions that know nothing of the learner: the training set's rate, and each question's."""
+    rate, pseudo = vocabulary.correct_rate, QUESTION_MEAN_PSEUDO_ANSWERS
+    means = (vocabulary.rights + pseudo * rate) / (vocabulary.attempts + pseudo)
+    return {
+        "majority": np.full(len(sequences.items), rate),
+        "question_mean": means[sequences.bank.question][sequences.items],
+    }

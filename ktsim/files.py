@@ -1,0 +1,89 @@
+"""Writing outputs: atomically, and so that a spreadsheet reads text as text."""
+
+import json
+import math
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from ktsim.errors import KtsimError
+
+StrPath = str | os.PathLike[str]
+
+# A spreadsheet runs such a cell, unless it is a plain number. Leading apostrophes are included so
+# that the guard can be taken off again without ambiguity.
+FORMULA = r"'*[=+\-@\t\r]"
+_NEEDS_GUARD = re.compile(rf"(?![+-]?\d*\.?\d*$){FORMULA}")
+
+
+@contextmanager
+def atomic(path: StrPath) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` once the block has succeeded."""
+    target = Path(path)
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        reason = error.strerror or error
+        raise KtsimError(f"Cannot write {target}: {reason}. Choose another place.") from None
+
+
+def write_text(path: StrPath, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: StrPath, values: Mapping[str, Any]) -> None:
+    """Write a mapping. An undefined number becomes null, as JSON has no NaN."""
+    defined = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in values.items()}
+    write_text(path, json.dumps(defined, indent=2, ensure_ascii=False) + "\n")
+
+
+def write_table(path: StrPath, parts: Iterable[pd.DataFrame]) -> None:
+    """Stream the parts of one table to a Parquet, TSV or CSV file, as the name says."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".tsv", ".parquet"):
+        raise KtsimError(f"Cannot write {path}: end its name with .csv, .tsv or .parquet.")
+    with atomic(path) as partial, partial.open("wb") as file:
+        writer = None
+        for part in parts:
+            safe = part if suffix == ".parquet" else _guard_formulas(part)
+            table = pa.Table.from_pandas(safe, preserve_index=False)
+            writer = writer or _open_writer(file, table.schema, suffix)
+            writer.write_table(table)
+        if writer:
+            writer.close()
+
+
+def _open_writer(file: Any, schema: pa.Schema, suffix: str) -> Any:
+    if suffix == ".parquet":
+        from pyarrow.parquet import ParquetWriter
+
+        return ParquetWriter(file, schema)
+    options = pyarrow.csv.WriteOptions(delimiter="\t" if suffix == ".tsv" else ",")
+    return pyarrow.csv.CSVWriter(file, schema, write_options=options)
+
+
+def _guard_formulas(frame: pd.DataFrame) -> pd.DataFrame:
+    def guard(text: str) -> str:
+        return f"'{text}" if _NEEDS_GUARD.match(text) else text
+
+    guarded = frame.copy(deep=False)
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        ids = frame[name].astype("category").cat.remove_unused_categories()
+        labels = pa.array([guard(text) for text in ids.cat.categories], pa.string())
+        guarded[name] = pd.arrays.ArrowExtensionArray(labels.take(ids.cat.codes.to_numpy()))
+    return guarded.rename(columns=guard)

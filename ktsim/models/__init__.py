@@ -1,0 +1,1 @@
+"""Knowledge-tracing models: state machines that know no Lightning, Hydra or Gymnasium."""

@@ -1,0 +1,121 @@
+"""The contract of every model: a state machine, batched over learners."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from ktsim.config import target_and_arguments
+from ktsim.data.sequences import Bank, Sequences
+from ktsim.data.vocabulary import Vocabulary
+
+# What a model knows of each learner. Every tensor has the learners on its first axis.
+State = dict[str, Tensor]
+
+
+def select(state: State, rows: np.ndarray | slice) -> State:
+    """Some learners' state: a view for a slice, else a copy."""
+    if isinstance(rows, slice):
+        return {name: tensor[rows] for name, tensor in state.items()}
+    index = torch.from_numpy(rows)
+    return {name: tensor.index_select(0, index.to(tensor.device)) for name, tensor in state.items()}
+
+
+def assign(state: State, rows: np.ndarray | slice, source: State) -> None:
+    for name, tensor in state.items():
+        tensor[rows] = source[name]
+
+
+@dataclass
+class Questions:
+    """The questions at hand, as rows of a bank and of what a model has worked out about it."""
+
+    bank: Bank
+    table: dict[str, Tensor]
+    rows: np.ndarray
+
+    @cached_property
+    def index(self) -> Tensor:
+        index = torch.from_numpy(self.rows)
+        return index.to(next(iter(self.table.values())).device) if self.table else index
+
+    def __getitem__(self, name: str) -> Tensor:
+        return _look_up(self.table[name], self.index)
+
+    def given(self, name: str, answers: Tensor) -> Tensor:
+        """From an entry with two rows a question: one for a wrong answer, one for a right."""
+        return _look_up(self.table[name].flatten(0, 1), torch.add(answers, self.index, alpha=2))
+
+
+class Tracer(nn.Module, ABC):
+    """A knowledge-tracing model. It keeps no learner's state itself."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary
+
+    @abstractmethod
+    def forward(self, sequences: Sequences) -> Tensor:
+        """P(correct) before each answer of whole sequences, flat."""
+
+    @abstractmethod
+    def start(self, count: int) -> State:
+        """Learners who have answered nothing."""
+
+    @abstractmethod
+    def predict(self, state: State, questions: Questions) -> Tensor:
+        """P(correct) for one question a learner. Changes nothing."""
+
+    @abstractmethod
+    def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
+        """Move the state on, in place, by one answer (int8, 0 or 1) a learner."""
+
+    def prepare(self, train: Sequences) -> None:
+        """Take statistics of the training learners, before any fitting."""
+
+    def describe(self, bank: Bank) -> dict[str, Tensor]:
+        """What depends on the question alone, so that it is worked out once and looked up."""
+        return {}
+
+    def mastery(self, state: State) -> Tensor:
+        """[learners, skills]. With no hidden state to read: P(correct) on a typical new question."""
+        bank, count = self.vocabulary.skill_bank, len(next(iter(state.values())))
+        table, skills = self.describe(bank), np.arange(len(bank), dtype=np.int32)
+        columns = [self.predict(state, Questions(bank, table, skill.repeat(count))) for skill in skills]
+        return torch.stack(columns, dim=1)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Parameters that a person can read, in the user's ids."""
+        return {}
+
+    def ask(self, bank: Bank, items: np.ndarray) -> Questions:
+        """Describe just the items that are asked."""
+        distinct, rows = np.unique(items, return_inverse=True)
+        return Questions(bank[distinct], self.describe(bank[distinct]), rows.astype(np.int32))
+
+    @property
+    def learners_per_block(self) -> int:
+        """A step over this many learners stays in the processor's cache, or fills a GPU."""
+        return 1024 if self.device.type == "cpu" else 32_768
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters(), torch.empty(0)).device
+
+
+def build_tracer(settings: Mapping[str, Any], vocabulary: Vocabulary) -> Tracer:
+    family, arguments = target_and_arguments(settings)
+    tracer: Tracer = family(vocabulary, **arguments)
+    return tracer
+
+
+def _look_up(table: Tensor, index: Tensor) -> Tensor:
+    if index.dim() == 1:
+        return table.index_select(0, index)
+    return table.index_select(0, index.flatten()).unflatten(0, index.shape)

@@ -1,0 +1,1 @@
+"""Models with a hidden known-or-not state for each skill."""

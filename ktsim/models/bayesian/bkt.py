@@ -1,0 +1,81 @@
+"""Bayesian knowledge tracing (Corbett and Anderson 1995), with or without forgetting."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from pydantic import InstanceOf
+from torch import Tensor
+
+from ktsim.data.sequences import Bank, Sequences
+from ktsim.data.vocabulary import Vocabulary
+from ktsim.errors import Count, NonNegative, checked
+from ktsim.models.base import State
+from ktsim.models.bayesian import em, hmm
+from ktsim.models.bayesian.hmm import FORGET, GUESS, LEARN, PRIOR, SLIP
+from ktsim.models.compiled import Compiled, kernel
+
+
+class BKT(Compiled):
+    """A question's P(correct) is the mean over its skills, and each of them sees the answer."""
+
+    by_skill: Tensor  # [skills + 1, 5]
+
+    @checked
+    def __init__(
+        self,
+        vocabulary: InstanceOf[Vocabulary],
+        forgets: bool,
+        fitter: Literal["native", "pybkt"],
+        starts: Count,
+        shrinkage: NonNegative,
+    ) -> None:
+        super().__init__(vocabulary)
+        self.forgets, self.fitter, self.starts, self.shrinkage = forgets, fitter, starts, shrinkage
+        self.register_buffer("by_skill", torch.from_numpy(np.tile(em.NEUTRAL, (len(vocabulary.skills) + 1, 1))))
+
+    def fit(self, train: Sequences, seed: int) -> None:
+        skills = len(self.vocabulary.skills)
+        if self.fitter == "pybkt":
+            from ktsim.models.bayesian import pybkt
+
+            fitted = pybkt.fit_skills(train, skills, self.forgets, self.starts, seed)
+        else:
+            fitted = em.fit_skills(train, skills, self.forgets, self.starts, self.shrinkage, seed)
+        self.by_skill.copy_(torch.from_numpy(fitted))
+
+    def start(self, count: int) -> State:
+        return {"known": self.by_skill[:, PRIOR].repeat(count, 1)}
+
+    def trace(self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        return _trace(state["known"].numpy(), self.by_skill.numpy(), bank.skills, bank.skill_counts, items, answers, offsets)
+
+    def mastery(self, state: State) -> Tensor:
+        return state["known"][:, 1:].clone()
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"skills": skill_table(self.vocabulary, self.by_skill.numpy(), hmm.PARAMETERS)}
+
+
+def skill_table(vocabulary: Vocabulary, values: np.ndarray, names: tuple[str, ...]) -> pd.DataFrame:
+    return pd.DataFrame({"skill": vocabulary.skills, **dict(zip(names, values[1:].T, strict=True))})
+
+
+@kernel
+def _trace(
+    known: np.ndarray, by_skill: np.ndarray, skills: np.ndarray, counts: np.ndarray, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    p = np.empty(len(items), np.float32)
+    for learner in range(len(known)):
+        for row in range(offsets[learner], offsets[learner + 1]):
+            item, total = items[row], 0.0
+            for k in range(counts[item]):
+                skill = skills[item, k]
+                before, guess, slip = known[learner, skill], by_skill[skill, GUESS], by_skill[skill, SLIP]
+                total += hmm.chance_of(1, before, guess, slip)
+                if len(answers):
+                    now = hmm.after_answer(answers[row], before, guess, slip)
+                    known[learner, skill] = hmm.after_practice(now, by_skill[skill, LEARN], by_skill[skill, FORGET])
+            p[row] = total / counts[item]
+    return p

@@ -1,0 +1,146 @@
+"""Deep knowledge tracing: Piech et al. 2015, and the variant of Gervet et al. 2020."""
+
+from abc import abstractmethod
+from typing import Literal
+
+import torch
+from pydantic import InstanceOf
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ktsim.data.sequences import Bank
+from ktsim.data.vocabulary import Vocabulary
+from ktsim.errors import Count, Fraction, NonNegative, checked
+from ktsim.models.base import Questions, State
+from ktsim.models.layers import Embedding, ItemVectors, dropout
+from ktsim.models.network import Batch, Network
+from ktsim.models.recurrent import CELLS
+
+CellName = Literal["lstm", "gru", "tanh"]
+
+
+class Recurrent(Network):
+    """One recurrent layer. `describe` gives its "input" for either answer to each question."""
+
+    def __init__(self, vocabulary: Vocabulary, cell: CellName, size: int, dropout: float) -> None:
+        super().__init__(vocabulary)
+        self.cell = CELLS[cell](size)
+        self.dropout = dropout
+
+    @abstractmethod
+    def read_out(self, hidden: Tensor, questions: Questions) -> Tensor:
+        """The log odds of a right answer."""
+
+    def start(self, count: int) -> State:
+        return self.cell.start(count)
+
+    def predict(self, state: State, questions: Questions) -> Tensor:
+        return self.read_out(state["hidden"][:, 0], questions).sigmoid_()
+
+    def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
+        self.cell.step(state, questions.given("input", answers)[None])
+
+    def logits(self, batch: Batch) -> Tensor:
+        questions, hidden = self.unroll(batch)
+        return self.read_out(dropout(hidden, self.dropout, self.training), questions)
+
+    def unroll(self, batch: Batch) -> tuple[Questions, Tensor]:
+        questions = self.ask(batch.bank, batch.items)
+        return questions, self.cell(questions.given("input", batch.answers)[:, None]).squeeze(1)
+
+
+class DKT(Recurrent):
+    """One-hot (id, answer) inputs and one output per id, both as lookups of a weight's row."""
+
+    @checked
+    def __init__(
+        self,
+        vocabulary: InstanceOf[Vocabulary],
+        embedding: Embedding,
+        cell: CellName,
+        hidden_size: Count,
+        dropout: Fraction,
+        compressed_size: Count | None,
+        reconstruction: NonNegative,
+        waviness_l1: NonNegative,
+        waviness_l2: NonNegative,
+    ) -> None:
+        super().__init__(vocabulary, cell, hidden_size, dropout)
+        self.reconstruction, self.waviness = reconstruction, (waviness_l1, waviness_l2)
+        self.projection: nn.Module = nn.Identity()
+        width, scale = self.cell.input_size, 0.04
+        if compressed_size:
+            self.projection = nn.Linear(compressed_size, width, bias=False)
+            width, scale = compressed_size, 0.5
+        self.inputs = ItemVectors(vocabulary, embedding, 2 * width, scale)
+        self.inputs.requires_grad_(not compressed_size)
+        self.input_bias = nn.Parameter(torch.zeros(self.cell.input_size))
+        self.outputs = ItemVectors(vocabulary, embedding, hidden_size + 1, 0.02)
+        self.output_bias = nn.Parameter(torch.zeros(1))
+
+    def describe(self, bank: Bank) -> dict[str, Tensor]:
+        inputs = _total(self.inputs(bank)).unflatten(1, (2, -1))
+        return {"input": self.projection(inputs) + self.input_bias, **self._describe_outputs(bank)}
+
+    def read_out(self, hidden: Tensor, questions: Questions) -> Tensor:
+        return torch.linalg.vecdot(hidden, questions["weight"]) + questions["bias"]
+
+    def loss(self, batch: Batch) -> Tensor:
+        """With the prediction-consistency regularisers of Yeung and Yeung 2018, where set."""
+        questions, hidden = self.unroll(batch)
+        logits = self.read_out(dropout(hidden, self.dropout, self.training), questions)
+        loss = batch.log_loss(logits)
+        moved = batch.real[1:]  # whether the state after an answer is within the stretch
+        if self.reconstruction:
+            after = self.read_out(hidden.roll(-1, 0), questions)[:-1]
+            errors = F.binary_cross_entropy_with_logits(after, batch.answers[:-1].float(), reduction="none")
+            loss = loss + self.reconstruction * errors[moved].sum()
+        if any(self.waviness):
+            skill_outputs = self.outputs.embedding == "skill"
+            bank = self.vocabulary.skill_bank if skill_outputs else self.outputs.trained[1:]
+            outputs = self._describe_outputs(bank)
+            change = F.linear(hidden, outputs["weight"], outputs["bias"]).sigmoid().diff(dim=0)[moved]
+            loss = loss + (self.waviness[0] * change.abs() + self.waviness[1] * change**2).mean(1).sum()
+        return loss
+
+    def _describe_outputs(self, bank: Bank) -> dict[str, Tensor]:
+        outputs = _total(self.outputs(bank))
+        return {"weight": outputs[:, 1:], "bias": outputs[:, 0] + self.output_bias}
+
+
+class DKTPlus(Recurrent):
+    """Embeddings in one half of the input for a right answer and in the other for a wrong one,
+    and a two-layer head over the hidden state and the next question's embedding."""
+
+    @checked
+    def __init__(
+        self,
+        vocabulary: InstanceOf[Vocabulary],
+        embedding: Embedding,
+        cell: CellName,
+        embedding_size: Count,
+        hidden_size: Count,
+        dropout: Fraction,
+    ) -> None:
+        super().__init__(vocabulary, cell, hidden_size, dropout)
+        self.vectors = ItemVectors(vocabulary, embedding, embedding_size, scale=0.1)
+        width = embedding_size * (2 if embedding == "joint" else 1)
+        self.halves = nn.Linear(width, 2 * self.cell.input_size, bias=False)
+        self.input_bias = nn.Parameter(torch.zeros(self.cell.input_size))
+        self.from_question = nn.Linear(width, hidden_size)
+        self.from_hidden = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.output = nn.Linear(hidden_size, 1)
+
+    def describe(self, bank: Bank) -> dict[str, Tensor]:
+        vectors = torch.cat(self.vectors(bank), dim=1)
+        inputs = F.linear(vectors, self.halves.weight, self.input_bias.repeat(2))
+        return {"input": inputs.unflatten(1, (2, -1)), "query": self.from_question(vectors)}
+
+    def read_out(self, hidden: Tensor, questions: Questions) -> Tensor:
+        layer = F.linear(hidden, self.from_hidden.weight).add_(questions["query"]).relu_()
+        layer = dropout(layer, self.dropout, self.training)
+        return F.linear(layer, self.output.weight, self.output.bias).squeeze(-1)
+
+
+def _total(vectors: list[Tensor]) -> Tensor:
+    return sum(vectors[1:], vectors[0])

@@ -1,0 +1,1 @@
+"""Running a fitted model as a class of learners."""

@@ -1,0 +1,1 @@
+"""Fitting a model under Lightning, and recording the run."""

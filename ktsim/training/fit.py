@@ -1,0 +1,116 @@
+"""From a split to a fitted model: the part of training that train.py and `ktsim.fit` share."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.loggers import Logger
+
+from ktsim.checkpoint import Checkpoint, save_plain
+from ktsim.config import Settings, target_and_arguments
+from ktsim.data.splits import Split
+from ktsim.errors import KtsimError, Seed, checked
+from ktsim.evaluation.metrics import Metrics
+from ktsim.evaluation.protocol import read_tasks
+from ktsim.models.base import build_tracer
+from ktsim.training.callbacks import ClosedLoop, KeepBest, Progress
+from ktsim.training.modules import Training
+
+logger = logging.getLogger(__name__)
+
+MODEL_FILE, RESUME_FILE = "model.ckpt", "resume.ckpt"
+
+
+@dataclass(frozen=True)
+class Fitted:
+    checkpoint: Checkpoint  # the best weights, on the device that trained them
+    history: list[Metrics]  # one entry an epoch
+    best_epoch: int
+
+
+def train(split: Split, settings: Settings, folder: Path | None = None, tracker: Logger | None = None) -> Fitted:
+    """Fit the configured model. With a folder, save as training goes, and resume from there."""
+    with _contained(settings["seed"]):
+        tracer = build_tracer(settings["model"], split.vocabulary).eval()
+        tracer.prepare(split.train)
+        checkpoint = Checkpoint(tracer, settings, split.seen)
+        kind, arguments = target_and_arguments(settings["model"]["training"])
+        module: Training = kind(tracer, split, settings["seed"], **arguments)
+
+        best = KeepBest(lambda: checkpoint.save(folder / MODEL_FILE) if folder else None, **settings["early_stopping"])
+        callbacks = [ClosedLoop(module, read_tasks(settings["task"]), **settings["closed_loop"]), best, Progress()]
+        resume = folder / RESUME_FILE if folder else None
+        trainer = _trainer(settings["trainer"] | module.trainer_overrides(), [*callbacks, *([_SaveForResume(resume)] if resume else [])], tracker)
+        if resume and resume.exists():
+            logger.info("Resuming from %s", resume)
+        trainer.fit(module, ckpt_path=resume if resume and resume.exists() else None, weights_only=True)
+
+    tracer.load_state_dict(best.weights)
+    tracer.to(trainer.strategy.root_device).eval()
+    if folder and trainer.is_global_zero:
+        checkpoint.save(folder / MODEL_FILE)
+    return Fitted(checkpoint, best.history, best.best_epoch)
+
+
+def _trainer(settings: Settings, callbacks: list[pl.Callback], tracker: Logger | None) -> pl.Trainer:
+    if not isinstance(settings["max_epochs"], int) or settings["max_epochs"] < 1:
+        raise KtsimError(f"Bad setting trainer.max_epochs={settings['max_epochs']}: give 1 or more.")
+    try:
+        return pl.Trainer(
+            **settings,
+            callbacks=callbacks,
+            logger=tracker or False,
+            plugins=[_AtomicIO()],
+            num_sanity_val_steps=0,
+            reload_dataloaders_every_n_epochs=1,
+            use_distributed_sampler=False,
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=False,
+        )
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        raise KtsimError(f"Bad trainer setting: {reason} Try trainer=cpu.") from None
+
+
+class _AtomicIO(pl.plugins.io.TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        save_plain(path, checkpoint)
+
+
+class _SaveForResume(pl.Callback):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        trainer.save_checkpoint(self.path, weights_only=False)
+
+
+@contextmanager
+def _contained(seed: int) -> Iterator[None]:
+    """Seed torch and quieten Lightning, and leave the caller's program as it was."""
+    chatter = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [log.level for log in chatter]
+    with torch.random.fork_rng(), warnings.catch_warnings():
+        torch.manual_seed(checked_seed(seed))
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        for log in chatter:
+            log.setLevel(logging.ERROR)
+        try:
+            yield
+        finally:
+            for log, level in zip(chatter, levels, strict=True):
+                log.setLevel(level)
+
+
+@checked
+def checked_seed(seed: Seed) -> int:
+    return seed
