@@ -1,14 +1,13 @@
-# Hydra itself writes nothing into a run's folder, so it cannot overwrite an earlier run.
 defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 hydra:
-  output_subdir: null
-  job:
-    chdir: false
+  output_subdir: null  # with no files of Hydra's own, no earlier run can be overwritten
   run:
-    dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
+    dir: runs/${oc.env:KTSIM_RUN}
   sweep:
-    dir: runs/${now:%Y-%m-%d_%H-%M-%S_%f}
-    subdir: ${hydra.job.num}
+    dir: runs/${oc.env:KTSIM_SWEEP}
+  callbacks:
+    finish:
+      _target_: ktsim.cli.main.FinishSweep

@@ -1,5 +1,6 @@
 """Writing outputs: atomically, and so that a spreadsheet reads text as text."""
 
+import hashlib
 import json
 import math
 import os
@@ -39,6 +40,21 @@ def atomic(path: StrPath) -> Iterator[Path]:
     except OSError as error:
         reason = error.strerror or error
         raise KtsimError(f"Cannot write {target}: {reason}. Choose another place.") from None
+
+
+def refuse_overwriting(output: StrPath, inputs: Iterable[object], overwrite: bool) -> None:
+    if not Path(output).exists():
+        return
+    paths = [Path(source).expanduser() for source in inputs if isinstance(source, str | os.PathLike)]
+    if any(path.exists() and path.samefile(output) for path in paths):
+        raise KtsimError(f"{output} is one of the inputs. Choose another name for the output.")
+    if not overwrite:
+        raise KtsimError(f"{output} exists. Choose another name, or replace it with overwrite=True.")
+
+
+def sha256_of(path: StrPath) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_text(path: StrPath, text: str) -> None:

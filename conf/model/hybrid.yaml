@@ -6,14 +6,14 @@ hidden_size: 64
 head_size: 64
 dropout: 0.2
 question_dropout: 0.2
-min_attempts: 20
-x: "P"
+min_attempts: 60
+x: "PF2"
 training:
   _target_: ktsim.training.modules.GradientDescent
-  learning_rate: 0.006
-  weight_decay: 0.1
+  learning_rate: 0.012
+  weight_decay: 0.3
   batch_answers: 2048
   chunk: 60
-  averaging: 1.0
+  averaging: 2.0
   window_share: 0.4
   window: 60

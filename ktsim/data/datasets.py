@@ -12,6 +12,7 @@ from ktsim.data import downloads
 from ktsim.data.reading.cells import SKILL_SEPARATOR, relabel
 from ktsim.data.reading.log import Log, read
 from ktsim.errors import Count, KtsimError, Seed, checked, listing
+from ktsim.files import sha256_of
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,11 @@ def load_dataset(settings: Mapping[str, Any]) -> Dataset:
 
 def describe(log: Log) -> dict[str, Any]:
     """What was read, with a hash of the file or else of the table."""
-    if Path(log.name).is_file():
-        with open(log.name, "rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
+    if log.path:
+        digest = sha256_of(log.path)
     else:
-        digest = hashlib.sha256(pd.util.hash_pandas_object(log.frame).to_numpy().tobytes())
-    return {"source": log.name, "sha256": digest.hexdigest(), "layout": log.layout, **log.counts}
+        digest = hashlib.sha256(pd.util.hash_pandas_object(log.frame).to_numpy().tobytes()).hexdigest()
+    return {"source": log.name, "sha256": digest, "layout": log.layout, **log.counts}
 
 
 @checked

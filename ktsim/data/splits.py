@@ -1,6 +1,7 @@
 """The training filters, and the split of learners into training, validation and test."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from pydantic import InstanceOf
 
 from ktsim.data.datasets import Dataset, describe
+from ktsim.data.reading.cells import as_ids
 from ktsim.data.reading.log import Log
 from ktsim.data.sequences import Sequences
 from ktsim.data.vocabulary import Encoded, Vocabulary
@@ -42,12 +44,7 @@ def split_learners(
     require_skill: bool,
 ) -> Split:
     """Filter and split. With a `fold`, that one of `folds` parts of all learners is the test set."""
-    logs = [dataset.log, *filter(None, [dataset.test_log])]
-    summary: dict[str, Any] = {"files": [describe(log) for log in logs]}
-    frames = [
-        _filter(log, dataset.min_answers or min_answers, require_skill, counts)
-        for log, counts in zip(logs, summary["files"], strict=True)
-    ]
+    frames, summary = _filtered(dataset, min_answers, require_skill)
     if fold is not None:
         if fold >= folds:
             raise KtsimError(f"Bad setting split.fold={fold}: choose from 0 to {folds - 1}.")
@@ -87,15 +84,30 @@ def split_learners(
     return Split(vocabulary, train, validating, test_log, np.sort(fingerprints(known)), summary)
 
 
+def unseen_learners(dataset: Dataset, vocabulary: Vocabulary, seen: np.ndarray, settings: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """A checkpoint's test set: the test file if there is one, less any learner it was fitted on."""
+    frames, summary = _filtered(dataset, settings["min_answers"], settings["require_skill"])
+    log = frames[-1] if settings["fold"] is None else _join(frames)
+    encoded = vocabulary.encode(log)
+    if not encoded.sequences.bank.skills.any():
+        raise KtsimError(f"The model knows no question or skill of {dataset.log.name}. Is it the right dataset?")
+    fresh = encoded.learners[~np.isin(fingerprints(encoded), seen)]
+    if fresh.empty:
+        raise KtsimError(f"The model was fitted on every learner of {dataset.log.name}, so none is left to test on. Give a log of other learners.")
+    log = log[log["learner"].isin(fresh)]
+    sizes = {"questions": len(vocabulary.questions), "skills": len(vocabulary.skills)}
+    return log, summary | sizes | {"test": {"learners": len(fresh), "answers": len(log)}}
+
+
 def fingerprints(encoded: Encoded) -> np.ndarray:
-    """A hash of each learner's id with their first questions, which finds a learner tested on
+    """A hash of each learner's id with their first answers, which finds a learner tested on
     after training without keeping the id."""
     sequences = encoded.sequences
     questions = pd.util.hash_array(encoded.questions.to_numpy(object), categorize=False)
     hashes = pd.util.hash_array(encoded.learners.to_numpy(object), categorize=False)
     for step in range(10):
         at = sequences.starts + np.minimum(step, sequences.lengths - 1)
-        hashes = pd.util.hash_array(hashes ^ questions[sequences.items[at]])
+        hashes = pd.util.hash_array(hashes ^ questions[sequences.items[at]]) + sequences.answers[at].astype(np.uint64)
     return hashes.view(np.int64)
 
 
@@ -103,8 +115,15 @@ def show_summary(summary: dict[str, Any]) -> None:
     for file in summary["files"]:
         counts = "; ".join(f"{n:,} {what}" for what, n in file.items() if isinstance(n, int))
         logger.info("%s (%s, sha256 %.12s): %s", file["source"], file["layout"], file["sha256"], counts)
-    sizes = [f"{summary[p]['learners']:,} {p} ({summary[p]['answers']:,} answers)" for p in ("train", "validation", "test")]
+    sizes = [f"{summary[p]['learners']:,} {p} ({summary[p]['answers']:,} answers)" for p in ("train", "validation", "test") if summary.get(p, {}).get("learners")]
     logger.info("%s questions, %s skills. Learners: %s", f"{summary['questions']:,}", f"{summary['skills']:,}", ", ".join(sizes))
+
+
+def _filtered(dataset: Dataset, min_answers: int, require_skill: bool) -> tuple[list[pd.DataFrame], dict[str, Any]]:
+    logs = [dataset.log, *filter(None, [dataset.test_log])]
+    files = [describe(log) for log in logs]
+    fewest = dataset.min_answers or min_answers
+    return [_filter(log, fewest, require_skill, counts) for log, counts in zip(logs, files, strict=True)], {"files": files}
 
 
 def _share(fraction: float, count: int) -> int:
@@ -136,5 +155,5 @@ def _filter(log: Log, min_answers: int, require_skill: bool, counts: dict[str, A
 
 
 def _join(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    ids = [name for name in ("learner", "question", "skill") if name in frames[0]]
-    return pd.concat(frames).fillna(dict.fromkeys(ids, "")).astype(dict.fromkeys(ids, "category"))
+    log = pd.concat(frames)
+    return log.assign(**{name: as_ids(log[name]) for name in ("learner", "question", "skill") if name in log})

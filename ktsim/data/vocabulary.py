@@ -78,8 +78,12 @@ class Vocabulary:
         count = len(self.skills)
         return Bank(np.zeros(count, np.int64), np.arange(1, count + 1)[:, None])
 
-    def number(self, questions: pd.Index, labels: Sequence[str] | pd.Index) -> Bank:
-        """An unseen question takes the skills given with it; a known one, skills it has had."""
+    def number_rows(self, table: pd.DataFrame) -> tuple[np.ndarray, pd.Index, Bank]:
+        """Each row's item, and the items' ids and bank.
+
+        An unseen question takes the skills given with it; a known one, only skills it has had.
+        """
+        items, questions, labels = _distinct_pairs(table)
         numbers = self.questions.get_indexer(questions) + 1
         given = _number_skills(self.skills, labels, self.bank.skills.shape[1])
         skills = np.zeros_like(given)
@@ -88,11 +92,11 @@ class Vocabulary:
         for row in np.flatnonzero((skills != given).any(1) & (given[:, 0] > 0)):
             if (numbers[row], *given[row][given[row] > 0]) in self._other_pairings:
                 skills[row] = given[row]
-        return Bank(numbers, skills)
+        return items, questions, Bank(numbers, skills)
 
     def encode(self, log: pd.DataFrame, learners: pd.Index | None = None) -> "Encoded":
         """One sequence for each of `learners`, or else for each learner in the log."""
-        items, questions, labels = _distinct_pairs(log)
+        items, questions, bank = self.number_rows(log)
         column = log["learner"].array
         if learners is None:
             owners, used = pd.factorize(column.codes)
@@ -101,7 +105,7 @@ class Vocabulary:
             owners = learners.get_indexer(column.categories)[column.codes]
         order = group_rows(owners)
         sequences = Sequences(
-            self.number(questions, labels),
+            bank,
             items[order],
             log["correct"].to_numpy()[order],
             offsets_of(np.bincount(owners, minlength=len(learners))),

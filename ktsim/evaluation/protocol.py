@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,11 +58,26 @@ class Windows:
         """[windows, steps]"""
         return self.plan.answers.reshape(len(self), -1)
 
+    @cached_property
+    def items(self) -> np.ndarray:
+        """[windows, pre-test and simulated steps]"""
+        return np.hstack([part.items.reshape(len(self), -1) for part in (self.pretest, self.plan)])
+
+    @cached_property
+    def skills(self) -> np.ndarray:
+        """As `items`, with a number for each set of skills."""
+        return np.unique(self.plan.bank.skills, axis=0, return_inverse=True)[1].ravel()[self.items]
+
 
 @dataclass(frozen=True)
 class Outcome:
-    p: np.ndarray  # [windows, steps] P(correct), averaged over the rollouts
+    each_p: np.ndarray  # [windows, rollouts, steps]
     answers: np.ndarray  # [windows, rollouts, steps]
+
+    @cached_property
+    def p(self) -> np.ndarray:
+        """[windows, steps]: P(correct), averaged over the rollouts."""
+        return self.each_p.mean(1)
 
 
 def read_tasks(settings: Mapping[str, Any]) -> dict[str, Task]:
@@ -85,7 +101,7 @@ def run_windows(tracer: Tracer, windows: Windows, feedback: Feedback, samples: i
     blocks = list(rollouts(tracer, windows.pretest, windows.plan, samples, feedback, np.random.default_rng(seed)))
     shape = len(windows), samples, -1
     p = np.concatenate([block.p for block in blocks]).reshape(shape)
-    return Outcome(p.mean(1), np.concatenate([block.correct for block in blocks]).reshape(shape))
+    return Outcome(p, np.concatenate([block.correct for block in blocks]).reshape(shape))
 
 
 @torch.inference_mode()

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ktsim.config import target_and_arguments
 from ktsim.data.sequences import Bank, Sequences
 from ktsim.data.vocabulary import Vocabulary
+from ktsim.errors import KtsimError
 
 # What a model knows of each learner. Every tensor has the learners on its first axis.
 State = dict[str, Tensor]
@@ -84,11 +85,19 @@ class Tracer(nn.Module, ABC):
         return {}
 
     def mastery(self, state: State) -> Tensor:
-        """[learners, skills]. With no hidden state to read: P(correct) on a typical new question."""
-        bank, count = self.vocabulary.skill_bank, len(next(iter(state.values())))
-        table, skills = self.describe(bank), np.arange(len(bank), dtype=np.int32)
-        columns = [self.predict(state, Questions(bank, table, skill.repeat(count))) for skill in skills]
-        return torch.stack(columns, dim=1)
+        """[learners, skills]"""
+        count, skills = len(next(iter(state.values()))), np.arange(len(self.vocabulary.skills)) + 1
+        return torch.stack([self.mastery_of(state, skill.repeat(count)) for skill in skills], dim=1)
+
+    def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
+        """Of one skill a learner. With no such state to read: P(correct) on a typical question."""
+        return self.predict(state, self.ask(self.vocabulary.skill_bank, skills - 1))
+
+    def move_to(self, device: str | torch.device) -> None:
+        try:
+            self.to(device)
+        except (RuntimeError, AssertionError) as error:
+            raise KtsimError(f"Cannot use the device {device!r} ({error!s:.80}). Use cpu.") from None
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Parameters that a person can read, in the user's ids."""

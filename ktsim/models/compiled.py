@@ -58,6 +58,9 @@ class Compiled(Tracer):
     def learners_per_block(self) -> int:
         return learners_per_block(self.start(1))
 
+    def move_to(self, device: str | torch.device) -> None:
+        """Stays on the CPU, where its kernels run."""
+
     def forward(self, sequences: Sequences) -> Tensor:
         def trace(learners: slice) -> np.ndarray:
             part = sequences.select(learners)

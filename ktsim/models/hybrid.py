@@ -43,7 +43,7 @@ class Hybrid(Network):
         self.cell = CELLS["lstm"](hidden_size, members)
         E = embedding_size
         self.to_cell = Layer(members, 2 * E + 2 + (FEATURES if "F" in x else 3), self.cell.input_size)
-        self.probe = Layer(members, hidden_size, E)
+        self.probe = Layer(members, hidden_size + (FEATURES if "G" in x else 0), E)
         self.head = Layer(members, hidden_size + E + FEATURES + (E if "P" in x else 0), head_size)
         self.second = Layer(members, head_size, head_size)
         self.output = Layer(members, head_size, 1, 0.3)
@@ -62,6 +62,9 @@ class Hybrid(Network):
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         question, skill = self.vectors(bank)
+        if "W" in self.x:
+            n = self.vocabulary.attempts[bank.question]
+            question = question * torch.from_numpy(n / (n + 100)).float()[:, None]
         return {"question": question, "skill": skill, "ease": torch.from_numpy(self.difficulty.describe(bank))}
 
     def start(self, count: int) -> State:
@@ -106,13 +109,13 @@ class Hybrid(Network):
         hidden = dropout(hidden, self.dropout, self.training)
         parts = [hidden, vectors, features.expand(self.members, -1, -1)]
         if "P" in self.x:
-            parts.append(self.probe(hidden) * vectors)
+            parts.append(self.probe(torch.cat([hidden, parts[2]], 2) if "G" in self.x else hidden) * vectors)
         layer = self.head(torch.cat(parts, 2)).relu_()
         if "D" in self.x:
             layer = dropout(layer, self.dropout, self.training)
         if "2" in self.x:
             layer = layer + self.second(layer).relu_()
-        return self.output(layer).squeeze(2) + features[:, 0]
+        return self.output(layer).squeeze(2) + features[:, 0] + (0.3 * parts[3].sum(2) if "L" in self.x else 0)
 
 
 def _scale(ease: np.ndarray, tallied: np.ndarray) -> np.ndarray:

@@ -90,6 +90,9 @@ class KeepBest(pl.Callback):
 class Progress(pl.Callback):
     """A bar within an epoch on a terminal, and one line after it everywhere."""
 
+    def __init__(self, on_epoch: Callable[[Metrics], None]) -> None:
+        self.on_epoch = on_epoch
+
     def on_train_epoch_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self.began = time.perf_counter()
         hidden = not (sys.stderr.isatty() and trainer.is_global_zero and logger.isEnabledFor(logging.INFO))
@@ -103,4 +106,5 @@ class Progress(pl.Callback):
         shown = ("train/loss", "next/log_loss", "next/auc", "sampled/auc")
         scores = "  ".join(f"{key} {value:.4f}" for key, value in trainer.callback_metrics.items() if key.endswith(shown))
         if trainer.is_global_zero:
+            self.on_epoch({"epoch": trainer.current_epoch + 1} | {key: float(value) for key, value in trainer.callback_metrics.items()})
             logger.info("epoch %2d  %s  (%.1f s)", trainer.current_epoch + 1, scores, time.perf_counter() - self.began)

@@ -1,9 +1,8 @@
 """From a split to a fitted model: the part of training that train.py and `ktsim.fit` share."""
 
 import logging
-import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,6 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
-from pytorch_lightning.loggers import Logger
 
 from ktsim.checkpoint import Checkpoint, save_plain
 from ktsim.config import Settings, target_and_arguments
@@ -21,12 +19,12 @@ from ktsim.errors import KtsimError, Seed, checked
 from ktsim.evaluation.metrics import Metrics
 from ktsim.evaluation.protocol import read_tasks
 from ktsim.models.base import build_tracer
+from ktsim.run_folder import MODEL, RESUME
 from ktsim.training.callbacks import ClosedLoop, KeepBest, Progress
 from ktsim.training.modules import Training
 
 logger = logging.getLogger(__name__)
 
-MODEL_FILE, RESUME_FILE = "model.ckpt", "resume.ckpt"
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Fitted:
     best_epoch: int
 
 
-def train(split: Split, settings: Settings, folder: Path | None = None, tracker: Logger | None = None) -> Fitted:
+def train(split: Split, settings: Settings, folder: Path | None = None, on_epoch: Callable[[Metrics], None] = lambda _: None) -> Fitted:
     """Fit the configured model. With a folder, save as training goes, and resume from there."""
     with _contained(settings["seed"]):
         tracer = build_tracer(settings["model"], split.vocabulary).eval()
@@ -45,29 +43,29 @@ def train(split: Split, settings: Settings, folder: Path | None = None, tracker:
         kind, arguments = target_and_arguments(settings["model"]["training"])
         module: Training = kind(tracer, split, settings["seed"], **arguments)
 
-        best = KeepBest(lambda: checkpoint.save(folder / MODEL_FILE) if folder else None, **settings["early_stopping"])
-        callbacks = [ClosedLoop(module, read_tasks(settings["task"]), **settings["closed_loop"]), best, Progress()]
-        resume = folder / RESUME_FILE if folder else None
-        trainer = _trainer(settings["trainer"] | module.trainer_overrides(), [*callbacks, *([_SaveForResume(resume)] if resume else [])], tracker)
+        best = KeepBest(lambda: checkpoint.save(folder / MODEL) if folder else None, **settings["early_stopping"])
+        callbacks = [ClosedLoop(module, read_tasks(settings["task"]), **settings["closed_loop"]), best, Progress(on_epoch)]
+        resume = folder / RESUME if folder else None
+        trainer = _trainer(settings["trainer"] | module.trainer_overrides(), [*callbacks, *([_SaveForResume(resume)] if resume else [])])
         if resume and resume.exists():
             logger.info("Resuming from %s", resume)
         trainer.fit(module, ckpt_path=resume if resume and resume.exists() else None, weights_only=True)
 
     tracer.load_state_dict(best.weights)
-    tracer.to(trainer.strategy.root_device).eval()
+    tracer.eval().move_to(trainer.strategy.root_device)
     if folder and trainer.is_global_zero:
-        checkpoint.save(folder / MODEL_FILE)
+        checkpoint.save(folder / MODEL)
     return Fitted(checkpoint, best.history, best.best_epoch)
 
 
-def _trainer(settings: Settings, callbacks: list[pl.Callback], tracker: Logger | None) -> pl.Trainer:
+def _trainer(settings: Settings, callbacks: list[pl.Callback]) -> pl.Trainer:
     if not isinstance(settings["max_epochs"], int) or settings["max_epochs"] < 1:
         raise KtsimError(f"Bad setting trainer.max_epochs={settings['max_epochs']}: give 1 or more.")
     try:
         return pl.Trainer(
             **settings,
             callbacks=callbacks,
-            logger=tracker or False,
+            logger=False,
             plugins=[_AtomicIO()],
             num_sanity_val_steps=0,
             reload_dataloaders_every_n_epochs=1,

@@ -52,7 +52,7 @@ class Training(pl.LightningModule):
 
     def log_scores(self, metrics: Metrics) -> None:
         values = {key: float(value) for key, value in metrics.items()}
-        self.log_dict(values, batch_size=1, logger=self.logger is not None)
+        self.log_dict(values, batch_size=1, logger=False)
 
 
 class DirectFit(Training):

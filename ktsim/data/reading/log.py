@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -26,12 +27,23 @@ class Log:
     """A table that has been read. Its id columns are categorical, and a blank is ""."""
 
     name: str
+    path: Path | None
     frame: pd.DataFrame
     learners: pd.Index  # in order of appearance, even those with no answer left
     counts: dict[str, int]  # what was read, merged and dropped
     layout: str
     source_rows: np.ndarray  # the source's rows that hold answers
     answer_rows: np.ndarray | None  # for each of those its row of `frame`, if not its own place
+
+    def report_changes(self) -> None:
+        if len(self.counts) > 1:
+            logger.warning("%s: %s", self.name, "; ".join(f"{n:,} {k}" for k, n in self.counts.items()))
+
+    def spread(self, values: np.ndarray, rows: int) -> np.ndarray:
+        """From a value for each answer to one for each row of the source; NaN if it was dropped."""
+        spread = np.full(rows, np.nan)
+        spread[self.source_rows] = values if self.answer_rows is None else values[self.answer_rows]
+        return spread
 
 
 def read_log(source: Source, **options: Any) -> pd.DataFrame:
@@ -42,9 +54,9 @@ def read_log(source: Source, **options: Any) -> pd.DataFrame:
     `time_format` and `pass_mark`. `attrs["counts"]` says what was read, merged and dropped.
     """
     log = read(source, **options)
-    if len(log.counts) > 1:
-        logger.warning("%s: %s", log.name, "; ".join(f"{n:,} {k}" for k, n in log.counts.items()))
+    log.report_changes()
     frame = log.frame.copy(deep=False)
+    frame["correct"] = frame["correct"].astype(np.int64)  # sums of int8 overflow
     for name in frame.select_dtypes("category"):
         frame[name] = frame[name].array.categories.array.take(frame[name].array.codes)
     frame.attrs["counts"] = log.counts
@@ -101,7 +113,8 @@ def read(
         frame = frame.assign(question=frame["skill"])
     frame = frame[[c for c in ("learner", "question", "correct", "skill", "time") if c in frame]]
     frame = frame.reset_index(drop=True)
-    return Log(table.name, frame, learners, counts, found.layout_name, source_rows, answer_rows)
+    path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
+    return Log(table.name, path, frame, learners, counts, found.layout_name, source_rows, answer_rows)
 
 
 def _load(table: Table, found: Columns) -> tuple[pd.DataFrame, dict[str, int]]:

@@ -51,8 +51,8 @@ class BKT(Compiled):
     def trace(self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return _trace(state["known"].numpy(), self.by_skill.numpy(), bank.skills, bank.skill_counts, items, answers, offsets)
 
-    def mastery(self, state: State) -> Tensor:
-        return state["known"][:, 1:].clone()
+    def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
+        return state["known"][np.arange(len(skills)), skills]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"skills": skill_table(self.vocabulary, self.by_skill.numpy(), hmm.PARAMETERS)}

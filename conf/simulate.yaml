@@ -1,0 +1,24 @@
+defaults:
+  - _self_
+  - dataset: null   # the checkpoint's own
+  - task: standard
+  - evaluation: default
+  - policies: null  # standard compares recommenders, in one checkpoint or a [list, of, them]
+  - logger: wandb
+  - output
+
+checkpoint: null
+device: cpu
+seed: 0
+
+# With questions, responses are simulated. Without, the checkpoint is tested on the dataset.
+pretest: null      # a file of answers, or a number of learners with none
+questions: null
+samples: 1
+feedback: sampled  # or threshold
+output: null       # .csv, .tsv or .parquet; by default responses.csv in the run's folder
+overwrite: false
+reading:           # for both files; see dataset/file.yaml
+  encoding: utf-8
+  time_format: null
+  pass_mark: null

@@ -1,0 +1,71 @@
+"""The ways to get a `Simulator`: fit one, load one, or take one over from pyBKT."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ktsim.checkpoint import Checkpoint
+from ktsim.config import override, training_defaults
+from ktsim.data.datasets import Dataset
+from ktsim.data.reading.cells import split_skills
+from ktsim.data.reading.log import read
+from ktsim.data.reading.tables import Source
+from ktsim.data.splits import show_summary, split_learners
+from ktsim.data.vocabulary import Vocabulary
+from ktsim.errors import KtsimError, listing
+from ktsim.files import StrPath
+from ktsim.models.base import build_tracer
+from ktsim.simulation.simulator import Simulator
+
+_RUN_SETTINGS = ("seed", "split", "early_stopping", "closed_loop", "trainer", "task")
+
+
+def fit(log: Source, model: str | None = None, **settings: Any) -> Simulator:
+    """Fit a model to a log, with the defaults of train.py, but with no learners kept for a test.
+
+    Keywords change the model's settings (`embedding="skill"`, `training={"chunk": 50}`) or the
+    run's (`seed=1`, `trainer={"max_epochs": 5}`, `split={"min_answers": 1}`).
+    """
+    from ktsim.training.fit import train
+
+    config = training_defaults(**({"model": model} if model else {}))
+    config["dataset"], config["split"]["test"] = None, 0.0
+    override(config, {name: settings.pop(name) for name in _RUN_SETTINGS if name in settings})
+    override(config["model"], settings)
+    split = split_learners(Dataset(read(log)), **config["split"])
+    show_summary(split.summary)
+    fitted = train(split, config)
+    return Simulator(fitted.checkpoint, split.summary, pd.DataFrame(fitted.history))
+
+
+def load(path: StrPath, device: str = "cpu") -> Simulator:
+    """Open a checkpoint. Nothing in it is run as code."""
+    checkpoint = Checkpoint.load(path)
+    checkpoint.tracer.move_to(device)
+    return Simulator(checkpoint)
+
+
+def from_pybkt(model: Any, questions: Source | None = None) -> Simulator:
+    """Take over a fitted pyBKT model. `questions` gives each question's skills, as a log does;
+    without it, the skills' names serve as the questions."""
+    from ktsim.models.bayesian.pybkt import read_parameters
+
+    parameters = read_parameters(model)
+    table = read(pd.DataFrame({"skill": parameters.index}) if questions is None else questions, answers=False).frame
+    if "skill" not in table:
+        raise KtsimError("The questions need a skill column, with the names that pyBKT knows.")
+    table = table[table["skill"] != ""]
+    named = {skill for label in table["skill"].unique() for skill in split_skills(label)}
+    if unknown := sorted(named - set(parameters.index)):
+        raise KtsimError(
+            f"pyBKT's model has no skill {listing(unknown)}. Its skills are "
+            f"{listing(parameters.index)}: name them alike, or leave those questions out."
+        )
+    vocabulary = Vocabulary.build(table, np.zeros(len(table), bool))
+    config = training_defaults(model="bkt_f") | {"dataset": None}
+    tracer = build_tracer(config["model"], vocabulary).eval()
+    rows = np.vstack([parameters.median(), parameters.loc[vocabulary.skills]])
+    tracer.load_state_dict({"by_skill": torch.from_numpy(rows.clip(1e-9, 1 - 1e-9))})
+    return Simulator(Checkpoint(tracer, config, np.empty(0, np.int64)))

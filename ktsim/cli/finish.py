@@ -1,0 +1,22 @@
+"""The end of every evaluated run: a short table on screen, then the tracker, report and metrics."""
+
+import logging
+from collections.abc import Mapping
+
+import pandas as pd
+
+from ktsim.report.page import write_report
+from ktsim.report.tables import screen_table
+from ktsim.run_folder import REPORT, Run
+from ktsim.training.tracking import Tracker
+
+logger = logging.getLogger(__name__)
+
+
+def finish_run(run: Run, tracker: Tracker, parameters: Mapping[str, pd.DataFrame]) -> None:
+    table = screen_table(run)
+    logger.info("\n%s\n", table.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
+    tracker.publish(run.metrics, {"results": table, **run.tables, **{f"parameters_{k}": t for k, t in parameters.items()}})
+    write_report(run.folder / REPORT, [run])
+    run.write()
+    logger.info("Report: %s", run.folder / REPORT)

@@ -1,0 +1,60 @@
+"""simulate.py on a dataset: how good is this simulator, and which policy teaches best in it?"""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from ktsim import run_folder
+from ktsim.cli.finish import finish_run
+from ktsim.config import Settings
+from ktsim.data.datasets import load_dataset
+from ktsim.data.splits import show_summary, unseen_learners
+from ktsim.errors import KtsimError
+from ktsim.evaluation.protocol import read_tasks
+from ktsim.evaluation.testing import Evaluation
+from ktsim.files import sha256_of, write_table
+from ktsim.simulation.simulator import Simulator
+from ktsim.training.tracking import tracking
+
+logger = logging.getLogger(__name__)
+
+
+def judge(settings: Settings, simulators: dict[str, Simulator], folder: Path, sweep: str | None) -> None:
+    first = next(iter(simulators.values()))
+    trained = first.checkpoint.settings
+    settings = settings | {"dataset": _dataset(settings, simulators), "model": trained["model"], "split": trained["split"]}
+    dataset = load_dataset(settings["dataset"])
+    seen = [simulator.checkpoint.seen for simulator in simulators.values()]
+    log, summary = unseen_learners(dataset, first.vocabulary, np.concatenate(seen), trained["split"])
+    show_summary(summary)
+    summary["checkpoints"] = [sha256_of(path) for path in simulators]
+
+    with run_folder.claimed(folder, settings, summary) as finished:
+        if finished:
+            logger.info("Skipping %s: this run has finished already.", folder)
+            return
+        name = f"{'policies' if settings.get('policies') else first.name}-{settings['dataset']['name']}-simulate"
+        with tracking(settings, folder, name, sweep) as tracker:
+            if settings.get("policies"):
+                from ktsim.tutoring.comparison import compare_on_dataset
+
+                metrics, tables = compare_on_dataset(list(simulators.values()), dataset, log, settings)
+                write_table(folder / "policies.csv", [tables["policies"]])
+            else:
+                results = Evaluation(read_tasks(settings["task"]), settings["seed"], **settings["evaluation"])(first.tracer, log)
+                metrics, tables = results.metrics, {"curves": results.curves}
+            finish_run(run_folder.Run(folder, settings, summary, metrics, tables), tracker, {})
+
+
+def _dataset(settings: Settings, simulators: dict[str, Simulator]) -> Settings:
+    """The one asked for, or else the one that the first checkpoint was trained on."""
+    dataset: Settings | None = settings.get("dataset") or next(iter(simulators.values())).checkpoint.settings["dataset"]
+    if dataset is None:
+        raise KtsimError("Name the learners to test on, as in dataset=file dataset.path=answers.csv.")
+    for path, simulator in simulators.items():
+        own = (simulator.checkpoint.settings["dataset"] or {"name": "file"})["name"]
+        # Published datasets all number their questions from 0, so the ids would seem to match.
+        if own != dataset["name"] and "file" not in (own, dataset["name"]):
+            raise KtsimError(f"{path} was trained on {own}, not {dataset['name']}. Use dataset={own}.")
+    return dataset

@@ -1,0 +1,43 @@
+"""simulate.py: simulate responses, or judge a checkpoint or policies on a dataset."""
+
+import logging
+from pathlib import Path
+
+from ktsim.api import load
+from ktsim.config import Settings
+from ktsim.errors import KtsimError
+from ktsim.files import refuse_overwriting
+
+logger = logging.getLogger(__name__)
+
+
+def run(settings: Settings, folder: Path, sweep: str | None) -> None:
+    given = settings["checkpoint"]
+    if not given:
+        raise KtsimError("Name a model, as in checkpoint=RUN/model.ckpt. train.py makes one.")
+    paths = [str(path) for path in (given if isinstance(given, list) else [given])]
+    if len(paths) > 1 and not settings.get("policies"):
+        raise KtsimError("Several checkpoints are for a table of policies. Add policies=standard, or give one.")
+    if any(settings[name] is not None for name in ("pretest", "questions", "output")):
+        _respond(settings, paths[0], folder)
+    else:
+        # Imported here, as simulating responses needs none of the evaluation's libraries.
+        from ktsim.cli.judge import judge
+
+        judge(settings, {path: load(path, settings["device"]) for path in paths}, folder, sweep)
+
+
+def _respond(settings: Settings, checkpoint: str, folder: Path) -> None:
+    if settings["questions"] is None:
+        raise KtsimError("Name the questions to simulate, as in questions=questions.csv.")
+    output = str(settings["output"] or folder / "responses.csv")
+    refuse_overwriting(output, [checkpoint], overwrite=True)
+    pretest = settings["pretest"]
+    count = load(checkpoint, settings["device"]).simulate_to_file(
+        output,
+        pretest if pretest is None or isinstance(pretest, int) else str(pretest),
+        str(settings["questions"]),
+        **{name: settings[name] for name in ("samples", "seed", "feedback", "overwrite")},
+        **settings["reading"],
+    )
+    logger.info("Wrote %s responses to %s", f"{count:,}", output)

@@ -1,0 +1,72 @@
+"""train.py: fit a model, test its best checkpoint, and record the run."""
+
+import logging
+from pathlib import Path
+
+import pandas as pd
+from lightning_fabric.plugins.environments import SLURMEnvironment
+from lightning_fabric.utilities import rank_zero_only
+
+from ktsim import run_folder
+from ktsim.cli.finish import finish_run
+from ktsim.config import Settings
+from ktsim.data.datasets import load_dataset
+from ktsim.data.splits import Split, show_summary, split_learners
+from ktsim.errors import KtsimError
+from ktsim.evaluation.metrics import lower_is_better
+from ktsim.evaluation.protocol import read_tasks
+from ktsim.evaluation.testing import Evaluation
+from ktsim.files import write_table
+from ktsim.training.fit import train
+from ktsim.training.tracking import tracking
+
+logger = logging.getLogger(__name__)
+
+
+def run(settings: Settings, folder: Path, sweep: str | None) -> float | None:
+    """Returns what a search should minimise: the monitored score, negated if higher is better."""
+    writes = rank_zero_only.rank == 0
+    if not writes:
+        logging.getLogger("ktsim").setLevel(logging.ERROR)
+    if sweep and settings["trainer"].get("strategy") == "ddp" and not SLURMEnvironment.detect():
+        raise KtsimError("trainer=ddp cannot start its processes inside a local sweep. Drop -m, or use cluster=slurm.")
+    evaluate = Evaluation(read_tasks(settings["task"]), settings["seed"], **settings["evaluation"])
+    split = split_learners(load_dataset(settings["dataset"]), **settings["split"])
+    show_summary(split.summary)
+    if split.test.empty:
+        raise KtsimError("There are no test learners. Raise split.test above 0.")
+
+    if not writes:
+        if not (folder / run_folder.METRICS).exists():
+            train(split, settings, folder)
+        return None
+    with run_folder.claimed(folder, settings, split.summary) as finished:
+        if finished:
+            logger.info("Skipping %s: this run has finished already.", folder)
+            metrics = run_folder.Run.read(folder).metrics
+        else:
+            logger.info("Run folder: %s", folder)
+            metrics = _train_and_test(settings, split, evaluate, folder, sweep)
+    monitor = settings["early_stopping"]["monitor"]
+    return metrics[monitor] if lower_is_better(monitor) else -metrics[monitor]
+
+
+def _train_and_test(settings: Settings, split: Split, evaluate: Evaluation, folder: Path, sweep: str | None) -> dict[str, float]:
+    name = f"{settings['model']['name']}-{settings['dataset']['name']}-seed{settings['seed']}"
+    with tracking(settings, folder, name, sweep) as tracker:
+        try:
+            fitted = train(split, settings, folder, tracker.log)
+        except (KeyboardInterrupt, SystemExit):
+            logger.warning("\nInterrupted. To resume, run the same command%s.", "" if sweep else f" with hydra.run.dir={folder}")
+            raise
+        tracer = fitted.checkpoint.tracer
+        results = evaluate(tracer, split.test)
+        results.metrics |= fitted.history[fitted.best_epoch] | {"train/best_epoch": fitted.best_epoch + 1}
+        history = pd.DataFrame(fitted.history).assign(epoch=lambda table: table.index + 1)
+        write_table(folder / "history.csv", [history[["epoch", *history.columns[:-1]]]])
+        for table, frame in (parameters := tracer.tables()).items():
+            write_table(folder / "parameters" / f"{table}.csv", [frame])
+        finish_run(run_folder.Run(folder, settings, split.summary, results.metrics, {"curves": results.curves}), tracker, parameters)
+    (folder / run_folder.RESUME).unlink(missing_ok=True)
+    logger.info("Checkpoint: %s", folder / run_folder.MODEL)
+    return results.metrics

@@ -1,0 +1,1 @@
+"""The HTML report on one run or a sweep."""

@@ -1,0 +1,72 @@
+"""report.html: one self-contained page on one run or many."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ktsim.errors import KtsimError
+from ktsim.files import write_table, write_text
+from ktsim.report import charts, tables
+from ktsim.run_folder import CONFIG, ERROR, METRICS, REPORT, Run
+
+REALISM = {
+    "rate_error": "Rate error",
+    "score_distance": "Score distance",
+    "classifier_auc": "Classifier AUC",
+    "coverage": "In 90% interval",
+    "log_loss": "Log loss",
+    "calibration_error": "Calibration error",
+    "learning_curve_error": "Learning-curve error",
+    "streak_distance": "Streak distance",
+}
+
+
+def write_sweep_report(folder: Path) -> Path:
+    found = [path.parent for path in folder.rglob(METRICS) if (path.parent / CONFIG).exists()]
+    if not found:
+        raise KtsimError(f"{folder} holds no finished run. Name the folder of a run or a sweep.")
+    runs = [Run.read(path) for path in sorted(found, key=lambda path: [part.zfill(9) for part in path.parts])]
+    write_report(folder / REPORT, runs, [path.read_text("utf-8") for path in sorted(folder.rglob(ERROR))])
+    write_table(folder / "report.csv", [tables.sweep_table(tables.group_runs(runs))])
+    return folder / REPORT
+
+
+def write_report(path: Path, runs: Sequence[Run], failures: Sequence[str] = ()) -> None:
+    by_dataset: dict[str, list[tables.Group]] = defaultdict(list)
+    for group in tables.group_runs([run for run in runs if "curves" in run.tables]):
+        by_dataset[group.dataset].append(group)
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("ktsim.report", "."), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    pages.filters["number"] = _number
+    pages.tests["known"] = lambda value: value is not None and not math.isnan(value)
+    page = pages.get_template("report.html").render(
+        sections=[_section(dataset, groups) for dataset, groups in by_dataset.items()],
+        comparisons=[(tables.dataset_name(run), run) for run in runs if "policies" in run.tables],
+        failures=failures,
+        realism=REALISM,
+    )
+    write_text(path, page)
+
+
+def _section(dataset: str, groups: list[tables.Group]) -> dict[str, Any]:
+    monitored = [group.mean("val/next/log_loss") for group in groups]
+    best = min(zip(monitored, groups, strict=True), key=lambda pair: math.inf if math.isnan(pair[0]) else pair[0])[1]
+    standard = best.runs[0].settings["split"]["fold"] is None
+    return {
+        "dataset": dataset,
+        "groups": groups,
+        "best": best,
+        "tasks": list(dict.fromkeys(task for group in groups for task in group.tasks)),
+        "dissertation": tables.DISSERTATION.get(dataset, {}) if standard else {},
+        "elsewhere": tables.BEST_ELSEWHERE.get(dataset),
+        "charts": list(charts.images(groups)),
+    }
+
+
+def _number(value: float | None, form: str = ".3f") -> str:
+    return "–" if value is None or math.isnan(value) else format(value, form)  # noqa: RUF001

@@ -1,0 +1,86 @@
+"""The files of a run's folder. It holds one run for good: never a second, never half of one."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from ktsim.config import Settings
+from ktsim.errors import KtsimError
+from ktsim.files import write_json, write_text
+
+MODEL, RESUME, METRICS, REPORT, ERROR = "model.ckpt", "resume.ckpt", "metrics.json", "report.html", "error.txt"
+CONFIG, DATA, TABLES = "config.yaml", "data_summary.json", "tables.json"
+_OUTPUTS = (MODEL, RESUME, METRICS, REPORT, TABLES, "history.csv", "parameters", "policies.csv")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    settings: Settings
+    data: dict[str, Any]
+    metrics: dict[str, float]
+    tables: dict[str, pd.DataFrame]
+
+    def write(self) -> None:
+        """The metrics come last, as they mark the run as finished."""
+        write_json(self.folder / TABLES, {k: json.loads(t.to_json(orient="split", index=False)) for k, t in self.tables.items()})
+        write_json(self.folder / METRICS, self.metrics)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Run":
+        try:
+            data, metrics, tables = (json.loads((folder / name).read_bytes()) for name in (DATA, METRICS, TABLES))
+            return cls(
+                folder,
+                yaml.safe_load((folder / CONFIG).read_bytes()),
+                data,
+                {key: float("nan") if value is None else value for key, value in metrics.items()},
+                {name: pd.DataFrame(**table) for name, table in tables.items()},
+            )
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise KtsimError(f"{folder} is no whole ktsim run ({error}). Move it away, or run it again.") from None
+
+
+@contextmanager
+def claimed(folder: Path, settings: Settings, data: dict[str, Any]) -> Iterator[bool]:
+    """Take an unused folder, or one that holds this very run. Yields whether that has finished."""
+    if any((folder / name).exists() for name in (CONFIG, *_OUTPUTS)):
+        _require_same_run(folder, settings, data)
+    else:
+        write_json(folder / DATA, data)
+        write_text(folder / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+    try:
+        yield (folder / METRICS).exists()
+    except KtsimError:
+        # A run that failed before it had anything to keep leaves the folder to its mended self.
+        if not any((folder / name).exists() for name in _OUTPUTS):
+            (folder / CONFIG).unlink()
+            (folder / DATA).unlink()
+        raise
+
+
+def _require_same_run(folder: Path, settings: Settings, data: dict[str, Any]) -> None:
+    # An interrupted run may be taken up on another device, or for more epochs.
+    incidental = ["logger"] if (folder / METRICS).exists() else ["logger", "trainer"]
+    try:
+        earlier = yaml.safe_load((folder / CONFIG).read_bytes())
+        changed = [k for k in settings if earlier.get(k) != settings[k] and k not in incidental]
+        if _hashes(json.loads((folder / DATA).read_bytes())) != _hashes(data):
+            changed.append("data")
+    except (OSError, ValueError, AttributeError, KeyError, yaml.YAMLError):
+        changed = ["files"]
+    if changed:
+        raise KtsimError(
+            f"{folder} holds another run (different in: {', '.join(changed)}), which will not be overwritten. "
+            "Choose a new folder with hydra.run.dir=NAME, or for a sweep hydra.sweep.dir=NAME."
+        )
+
+
+def _hashes(data: dict[str, Any]) -> list[str]:
+    return [file["sha256"] for file in data["files"]] + data.get("checkpoints", [])
