@@ -4,6 +4,7 @@ defaults:
   - task: standard
   - evaluation: default
   - policies: null  # standard compares recommenders, in one checkpoint or a [list, of, them]
+  - environment: default
   - logger: wandb
   - output
 

@@ -7,8 +7,10 @@ defaults:
   - logger: wandb
   - split: default
   - evaluation: default
-  - optional experiment: null
   - output
+  - experiment: null
+  - search: null
+  - cluster: null
 
 seed: 0
 

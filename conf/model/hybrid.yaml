@@ -4,7 +4,7 @@ members: 1
 embedding_size: 32
 hidden_size: 64
 head_size: 64
-dropout: 0.2
+dropout: 0.0
 question_dropout: 0.2
 min_attempts: 60
 x: "PF2"

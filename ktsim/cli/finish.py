@@ -16,6 +16,9 @@ logger = logging.getLogger(__name__)
 def finish_run(run: Run, tracker: Tracker, parameters: Mapping[str, pd.DataFrame]) -> None:
     table = screen_table(run)
     logger.info("\n%s\n", table.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
+    for row in run.tables.get("simulators", pd.DataFrame()).itertuples():
+        if row.flag:
+            logger.warning("Do not trust %s to rank policies: %s.", row.simulator, row.flag)
     tracker.publish(run.metrics, {"results": table, **run.tables, **{f"parameters_{k}": t for k, t in parameters.items()}})
     write_report(run.folder / REPORT, [run])
     run.write()

@@ -9,7 +9,7 @@ from ktsim import run_folder
 from ktsim.cli.finish import finish_run
 from ktsim.config import Settings
 from ktsim.data.datasets import load_dataset
-from ktsim.data.splits import show_summary, unseen_learners
+from ktsim.data.splits import show_summary, sort_learners
 from ktsim.errors import KtsimError
 from ktsim.evaluation.protocol import read_tasks
 from ktsim.evaluation.testing import Evaluation
@@ -23,10 +23,12 @@ logger = logging.getLogger(__name__)
 def judge(settings: Settings, simulators: dict[str, Simulator], folder: Path, sweep: str | None) -> None:
     first = next(iter(simulators.values()))
     trained = first.checkpoint.settings
-    settings = settings | {"dataset": _dataset(settings, simulators), "model": trained["model"], "split": trained["split"]}
+    settings = settings | {"dataset": dataset_settings(settings, simulators), "model": trained["model"], "split": trained["split"]}
     dataset = load_dataset(settings["dataset"])
     seen = [simulator.checkpoint.seen for simulator in simulators.values()]
-    log, summary = unseen_learners(dataset, first.vocabulary, np.concatenate(seen), trained["split"])
+    fitted_on, log, summary = sort_learners(dataset, first.vocabulary, np.concatenate(seen), trained["split"])
+    if log.empty:
+        raise KtsimError(f"The model was fitted on every learner of {dataset.log.name}, so none is left to test on. Give a log of other learners.")
     show_summary(summary)
     summary["checkpoints"] = [sha256_of(path) for path in simulators]
 
@@ -37,9 +39,9 @@ def judge(settings: Settings, simulators: dict[str, Simulator], folder: Path, sw
         name = f"{'policies' if settings.get('policies') else first.name}-{settings['dataset']['name']}-simulate"
         with tracking(settings, folder, name, sweep) as tracker:
             if settings.get("policies"):
-                from ktsim.tutoring.comparison import compare_on_dataset
+                from ktsim.cli.policies import policy_table
 
-                metrics, tables = compare_on_dataset(list(simulators.values()), dataset, log, settings)
+                metrics, tables = policy_table(settings, simulators, log, fitted_on)
                 write_table(folder / "policies.csv", [tables["policies"]])
             else:
                 results = Evaluation(read_tasks(settings["task"]), settings["seed"], **settings["evaluation"])(first.tracer, log)
@@ -47,7 +49,7 @@ def judge(settings: Settings, simulators: dict[str, Simulator], folder: Path, sw
             finish_run(run_folder.Run(folder, settings, summary, metrics, tables), tracker, {})
 
 
-def _dataset(settings: Settings, simulators: dict[str, Simulator]) -> Settings:
+def dataset_settings(settings: Settings, simulators: dict[str, Simulator]) -> Settings:
     """The one asked for, or else the one that the first checkpoint was trained on."""
     dataset: Settings | None = settings.get("dataset") or next(iter(simulators.values())).checkpoint.settings["dataset"]
     if dataset is None:

@@ -23,7 +23,7 @@ class Dataset:
 
 
 def load_dataset(settings: Mapping[str, Any]) -> Dataset:
-    options = {k: v for k, v in settings.items() if k not in ("name", "dkt_embedding")}
+    options = {k: v for k, v in settings.items() if k != "name"}
     if settings["name"] in downloads.PUBLISHED:
         return _published(settings["name"])
     return _demo(**options) if settings["name"] == "demo" else _file(**options)

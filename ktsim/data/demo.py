@@ -73,24 +73,30 @@ class Course:
 
     def log(self, seed: int = 0, learners: int = 500, answers: int = 120) -> pd.DataFrame:
         """Answers of new learners. Their questions never depend on their answers."""
-        rng = np.random.default_rng([seed, 1])
+        rng = self.generator(seed)
         ability, knowledge = self.enrol(learners, rng)
         questions = self._lessons(learners, answers, rng)
         correct = np.empty_like(questions, np.int8)
         for step, asked in enumerate(questions):
             correct[step] = rng.random(learners) < self.p_correct(ability, knowledge, asked)
             self.practise(knowledge, asked)
+        log = self.catalogue().take(questions.T.ravel()).reset_index(drop=True)
+        log.insert(0, "learner", pd.Categorical(self.learner_ids(learners)).repeat(answers))
+        log.insert(2, "correct", correct.T.ravel())
+        return log
+
+    def catalogue(self) -> pd.DataFrame:
         names = [SKILL_SEPARATOR.join(dict.fromkeys(s)) for s in self.skills.to_numpy()[self.question_skills]]
-        asked = questions.T.ravel()
-        ids = [f"learner-{n + 1}" for n in range(learners)]
-        return pd.DataFrame(
-            {
-                "learner": pd.Categorical.from_codes(np.repeat(np.arange(learners), answers), ids),
-                "question": pd.Categorical.from_codes(asked, self.questions),
-                "correct": correct.T.ravel(),
-                "skill": pd.Categorical(names)[asked],
-            }
-        )
+        return pd.DataFrame({"question": self.questions, "skill": names}, dtype="category")
+
+    @staticmethod
+    def generator(seed: int) -> np.random.Generator:
+        """The log's generator. Its first use enrols the learners, so they can be enrolled again."""
+        return np.random.default_rng([seed, 1])
+
+    @staticmethod
+    def learner_ids(count: int) -> pd.Index:
+        return pd.Index([f"learner-{n + 1}" for n in range(count)])
 
     def _lessons(self, learners: int, steps: int, rng: np.random.Generator) -> np.ndarray:
         """Runs of questions on one skill: by turns the next in the syllabus, and any at all."""

@@ -71,6 +71,10 @@ class Sequences:
     def select(self, rows: np.ndarray | slice) -> Self:
         return self._gather(self.starts[rows], self.lengths[rows], rows)
 
+    def head(self, answers: int) -> Self:
+        """The first learners, who together have about this many answers."""
+        return self.select(shards(self.lengths, answers)[0])
+
     def _gather(self, starts: np.ndarray, lengths: np.ndarray, owners: np.ndarray | slice) -> Self:
         at = positions(starts, lengths)
         return type(self)(self.bank, self.items[at], self.answers[at], offsets_of(lengths), self.learners[owners])

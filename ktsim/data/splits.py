@@ -84,19 +84,23 @@ def split_learners(
     return Split(vocabulary, train, validating, test_log, np.sort(fingerprints(known)), summary)
 
 
-def unseen_learners(dataset: Dataset, vocabulary: Vocabulary, seen: np.ndarray, settings: Mapping[str, Any]) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """A checkpoint's test set: the test file if there is one, less any learner it was fitted on."""
+def sort_learners(dataset: Dataset, vocabulary: Vocabulary, seen: np.ndarray, settings: Mapping[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
+    """The answers of learners whom a model was fitted on, those to test it on, and a summary.
+
+    The test set is the test file, or else the whole log, less every learner who has been `seen`.
+    """
     frames, summary = _filtered(dataset, settings["min_answers"], settings["require_skill"])
-    log = frames[-1] if settings["fold"] is None else _join(frames)
-    encoded = vocabulary.encode(log)
-    if not encoded.sequences.bank.skills.any():
-        raise KtsimError(f"The model knows no question or skill of {dataset.log.name}. Is it the right dataset?")
-    fresh = encoded.learners[~np.isin(fingerprints(encoded), seen)]
-    if fresh.empty:
-        raise KtsimError(f"The model was fitted on every learner of {dataset.log.name}, so none is left to test on. Give a log of other learners.")
-    log = log[log["learner"].isin(fresh)]
+    if settings["fold"] is not None:
+        frames = [_join(frames)]
+    was_seen = []
+    for frame in frames:
+        encoded = vocabulary.encode(frame)
+        if not encoded.sequences.bank.skills.any():
+            raise KtsimError(f"The model knows no question or skill of {dataset.log.name}. Is it the right dataset?")
+        was_seen.append(frame["learner"].isin(encoded.learners[np.isin(fingerprints(encoded), seen)]))
+    test = frames[-1][~was_seen[-1]]
     sizes = {"questions": len(vocabulary.questions), "skills": len(vocabulary.skills)}
-    return log, summary | sizes | {"test": {"learners": len(fresh), "answers": len(log)}}
+    return frames[0][was_seen[0]], test, summary | sizes | {"test": {"learners": test["learner"].nunique(), "answers": len(test)}}
 
 
 def fingerprints(encoded: Encoded) -> np.ndarray:

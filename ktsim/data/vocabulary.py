@@ -68,6 +68,11 @@ class Vocabulary:
     def correct_rate(self) -> float:
         return float((self.rights.sum() + 1) / (self.attempts.sum() + 2))
 
+    @property
+    def question_means(self) -> np.ndarray:
+        """Each question's correct rate, after three pseudo-answers at the overall rate."""
+        return (self.rights + 3 * self.correct_rate) / (self.attempts + 3)
+
     @cached_property
     def usual(self) -> Bank:
         return self.bank[: len(self.questions) + 1]

@@ -18,7 +18,6 @@ from ktsim.simulation.rollout import Feedback, rollouts
 logger = logging.getLogger(__name__)
 
 FEEDBACKS: tuple[Feedback, ...] = ("sampled", "threshold")
-QUESTION_MEAN_PSEUDO_ANSWERS = 3
 
 
 @dataclass(frozen=True)
@@ -112,9 +111,7 @@ def predict_next(tracer: Tracer, sequences: Sequences) -> np.ndarray:
 
 def baselines(vocabulary: Vocabulary, sequences: Sequences) -> dict[str, np.ndarray]:
     """Predictions that know nothing of the learner: the training set's rate, and each question's."""
-    rate, pseudo = vocabulary.correct_rate, QUESTION_MEAN_PSEUDO_ANSWERS
-    means = (vocabulary.rights + pseudo * rate) / (vocabulary.attempts + pseudo)
     return {
-        "majority": np.full(len(sequences.items), rate),
-        "question_mean": means[sequences.bank.question][sequences.items],
+        "majority": np.full(len(sequences.items), vocabulary.correct_rate),
+        "question_mean": vocabulary.question_means[sequences.bank.question][sequences.items],
     }

@@ -1,7 +1,7 @@
 """The contract of every model: a state machine, batched over learners."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -83,6 +83,9 @@ class Tracer(nn.Module, ABC):
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         """What depends on the question alone, so that it is worked out once and looked up."""
         return {}
+
+    def mean_p_correct(self, state: State, exam: Sequence[Questions]) -> Tensor:
+        return torch.stack([self.predict(state, questions) for questions in exam]).mean(0)
 
     def mastery(self, state: State) -> Tensor:
         """[learners, skills]"""

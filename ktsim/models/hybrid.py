@@ -54,11 +54,21 @@ class Hybrid(Network):
 
     def prepare(self, train: Sequences) -> None:
         self.difficulty.fit(train)
+        if "B" in self.x:
+            from ktsim.models.bayesian.bkt import BKT
+            self.bkt = [BKT(self.vocabulary, True, "native", 5, 2.0)]
+            self.bkt[0].fit(train, 0)
         self.question_slots.fill_(counts.question_slots(train))
 
     def features(self, sequences: Sequences) -> np.ndarray:
         ease = self.difficulty.held_out(sequences) if self.training and "I" not in self.x else self.difficulty.describe(sequences.bank)[sequences.items]
-        return _scale(ease, self.tallies.of(sequences, expit(ease[:, 0])))
+        if "C" in self.x:
+            common = sequences.bank.question[sequences.items] < len(self.vectors.trained)
+            ease[common] = self.difficulty.describe(sequences.bank)[sequences.items[common]]
+        out = _scale(ease, self.tallies.of(sequences, expit(ease[:, 0])))
+        if "B" in self.x:
+            out[:, 2] = torch.logit(self.bkt[0](sequences)).numpy()
+        return out
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         question, skill = self.vectors(bank)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ktsim import limits
 from ktsim.data.reading.log import Log, read
 from ktsim.data.reading.tables import Source
 from ktsim.data.sequences import Bank, Sequences
@@ -25,6 +26,7 @@ def read_pretest(vocabulary: Vocabulary, pretest: Pretest, **options: Any) -> En
     """A table of answers, or a number of learners who have given none."""
     if pretest is None or isinstance(pretest, int | np.integer):
         count = 1 if pretest is None else int(pretest)
+        limits.refuse_above(limits.ROWS, count, "Learners", "Simulate fewer at a time.")
         if count < 1:
             raise KtsimError(f"Cannot start {count} learners. Give 1 or more, or a pre-test.")
         return _without_answers(vocabulary, pd.RangeIndex(count).astype("str"))

@@ -47,6 +47,10 @@ def train(split: Split, settings: Settings, folder: Path | None = None, on_epoch
         callbacks = [ClosedLoop(module, read_tasks(settings["task"]), **settings["closed_loop"]), best, Progress(on_epoch)]
         resume = folder / RESUME if folder else None
         trainer = _trainer(settings["trainer"] | module.trainer_overrides(), [*callbacks, *([_SaveForResume(resume)] if resume else [])])
+        if settings["trainer"].get("strategy") == "ddp" and trainer.world_size == 1:
+            logger.info("This model takes no gradient steps, so it is fitted in one process.")
+        processes = f" in each of {trainer.world_size} processes" if trainer.world_size > 1 else ""
+        logger.info("Fitting %s on %d thread(s)%s (%s)", settings["model"]["name"], torch.get_num_threads(), processes, trainer.strategy.root_device.type)
         if resume and resume.exists():
             logger.info("Resuming from %s", resume)
         trainer.fit(module, ckpt_path=resume if resume and resume.exists() else None, weights_only=True)

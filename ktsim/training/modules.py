@@ -31,7 +31,7 @@ class Training(pl.LightningModule):
     def __init__(self, tracer: Tracer, split: Split, seed: int) -> None:
         super().__init__()
         self.tracer, self.train_data, self.seed = tracer, split.train, seed
-        self.validation = split.validation.select(shards(split.validation.lengths, MOST_VALIDATION_ANSWERS)[0])
+        self.validation = split.validation.head(MOST_VALIDATION_ANSWERS)
 
     @property
     def answers_per_epoch(self) -> int:

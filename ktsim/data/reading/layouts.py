@@ -1,5 +1,6 @@
 """The field's file layouts, as a table of column names."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -108,18 +109,21 @@ class Columns:
         return LAYOUTS[self.layout_name]
 
 
+@functools.lru_cache(maxsize=4096)
 def simplify(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def find_names(header: Sequence[str], patterns: Sequence[str]) -> list[int]:
+    """Where the first name that matches stands, which may be in several places."""
+    names = [simplify(name) for name in header]
+    found = next((name for p in patterns for name in names if re.fullmatch(p, name)), None)
+    return [at for at, name in enumerate(names) if name == found]
+
+
 def find_columns(header: Sequence[str], overrides: Mapping[str, str | None]) -> Columns:
     """Match a header to a layout. An override of None switches its role off."""
-    names = [simplify(name) for name in header]
-
-    def find(patterns: Sequence[str]) -> list[int]:
-        found = next((n for p in patterns for n in names if re.fullmatch(p, n)), None)
-        return [at for at, name in enumerate(names) if name == found]
-
+    find = functools.partial(find_names, header)
     name, layout = next(
         (name, layout)
         for name, layout in LAYOUTS.items()

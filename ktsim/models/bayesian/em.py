@@ -1,5 +1,7 @@
 """The native fit of BKT: accelerated EM from several starts, shrunk toward pooled values."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ktsim.data.sequences import Sequences
@@ -26,10 +28,11 @@ def fit_skills(train: Sequences, skills: int, forgets: bool, starts: int, shrink
     places = rng.permuted(np.tile(np.arange(starts), (5, 1)), axis=1) + rng.random((5, starts))
     lanes = low + (high - low) * places / starts
 
-    share = min(1.0, POOLED_ANSWERS / len(train.items))
-    samples = [(who + skill * len(train), answers, int(np.ceil(share * len(who)))) for skill, (who, answers) in enumerate(runs)]
-    pool = (np.concatenate([sample[at][: sample[2]] for sample in samples]) for at in (0, 1))
-    pooled = _fit(next(pool), next(pool), lanes, NEUTRAL, 1.0, forgets)
+    share = POOLED_ANSWERS / len(train.items)
+    sizes = [int(np.ceil(share * len(learners))) for learners, _ in runs]
+    learners = [who[:size] + np.int64(skill * len(train)) for skill, ((who, _), size) in enumerate(zip(runs, sizes, strict=True))]
+    answers = [given[:size] for (_, given), size in zip(runs, sizes, strict=True)]
+    pooled = _fit(np.concatenate(learners), np.concatenate(answers), lanes, NEUTRAL, 1.0, forgets)
 
     lanes[:, 0] = pooled
     largest_first = np.argsort([-len(who) for who, _ in runs[1:]]) + 1
@@ -43,7 +46,9 @@ def fit_skills(train: Sequences, skills: int, forgets: bool, starts: int, shrink
 def _fit(learners: np.ndarray, answers: np.ndarray, starts: np.ndarray, centre: np.ndarray, shrinkage: float, forgets: bool) -> np.ndarray:
     def climb(tree: Tree, lanes: np.ndarray, rounds: int) -> np.ndarray:
         """The lanes after climbing, best first."""
-        lanes, scores = _climb(tree.parent, tree.answer, tree.stops, lanes.copy(), centre, shrinkage, forgets, rounds)
+        stops = tree.stops[:, None].repeat(lanes.shape[1], axis=1)
+        work = _Work(tree.parent, tree.answer, stops, tree.stops, np.empty_like(stops), np.zeros((*stops.shape, 2)), centre, float(shrinkage), forgets)
+        lanes, scores = _climb(work, constrain(lanes.copy(), forgets), rounds)
         return lanes[:, np.argsort(-scores)]
 
     sample = Tree.of(learners[:SCREENING_ANSWERS], answers[:SCREENING_ANSWERS])
@@ -53,82 +58,108 @@ def _fit(learners: np.ndarray, answers: np.ndarray, starts: np.ndarray, centre: 
     return best[:, 0]
 
 
+class _Work(NamedTuple):
+    parent: np.ndarray
+    answer: np.ndarray
+    stops: np.ndarray
+    passing: np.ndarray  # the runs through each node, once `_climb` has summed them
+    known: np.ndarray
+    onward: np.ndarray
+    centre: np.ndarray
+    shrinkage: float
+    forgets: bool
+
+
+# The kernels are written as plain loops, which compile many times faster than array expressions.
+
+
 @kernel
 def constrain(lanes: np.ndarray, forgets: bool) -> np.ndarray:
     """Keep guess + slip and learn + forget below 1, so that a right answer is always good news."""
-    lanes = np.minimum(np.maximum(lanes, MARGIN), 1 - 2 * MARGIN)
-    if not forgets:
-        lanes[FORGET] = 0
-    for first, second in ((GUESS, SLIP), (LEARN, FORGET)):
-        for lane in range(lanes.shape[1]):
-            total = (lanes[first, lane] + lanes[second, lane]) / (1 - MARGIN)
-            if total > 1:
-                lanes[first, lane] /= total
-                lanes[second, lane] /= total
+    for lane in range(lanes.shape[1]):
+        for at in range(5):
+            lanes[at, lane] = min(max(lanes[at, lane], MARGIN), 1 - MARGIN) * (forgets or at != FORGET)
+        for at in (LEARN, GUESS):  # each is followed by its partner
+            total = max((lanes[at, lane] + lanes[at + 1, lane]) / (1 - MARGIN), 1.0)
+            lanes[at, lane] /= total
+            lanes[at + 1, lane] /= total
     return lanes
 
 
 @kernel
-def _climb(
-    parent: np.ndarray, answer: np.ndarray, stops: np.ndarray, lanes: np.ndarray, centre: np.ndarray, shrinkage: float, forgets: bool, rounds: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """SQUAREM (Varadhan and Roland 2008): extrapolate two EM steps, and keep it if it is better."""
-    count = lanes.shape[1]
-    known, onward = np.empty((len(parent), count)), np.zeros((len(parent), count, 2))
-    weights = stops.repeat(count).reshape(-1, count)
-    passing = stops.copy()
-    for node in range(len(parent) - 1, 0, -1):
-        passing[parent[node]] += passing[node]
-    pseudo = shrinkage * centre.reshape(5, 1)
-
-    def step(lanes: np.ndarray) -> np.ndarray:
-        counts = hmm.expected_counts(parent, answer, weights, lanes, known, onward)
-        return constrain((counts[0] + pseudo + 1e-9) / (counts[1] + shrinkage + 2e-9), forgets)
-
-    def score(lanes: np.ndarray) -> np.ndarray:
-        hmm.filter_tree(parent, answer, lanes, known)
-        belief = pseudo * np.log(lanes + 1e-300) + (shrinkage - pseudo) * np.log(1 - lanes)
-        return _log_likelihood(parent, answer, passing, lanes, known) + belief.sum(0)
-
-    lanes = constrain(lanes, forgets)
-    scores, reach = score(lanes), np.full(count, 4.0)
+def _climb(work: _Work, lanes: np.ndarray, rounds: int) -> tuple[np.ndarray, np.ndarray]:
+    """SQUAREM (Varadhan and Roland 2008): extrapolate two EM steps, and keep that if it is better."""
+    for node in range(len(work.parent) - 1, 0, -1):
+        work.passing[work.parent[node]] += work.passing[node]
+    scores, reach = _score(work, lanes), np.full(lanes.shape[1], 4.0)
     for _ in range(rounds):
-        once = step(lanes)
-        hmm.filter_tree(parent, answer, once, known)
-        twice = step(once)
-        stride, bend = once - lanes, twice - 2 * once + lanes
-        length = np.sqrt((stride**2).sum(0) / ((bend**2).sum(0) + 1e-30))
-        length = np.minimum(np.maximum(length, 1), reach)
-        leap = lanes + 2 * length * stride + length**2 * bend
-        # No parameter may leap all the way to an edge, from which EM would take long to return.
-        leap = constrain(np.minimum(np.maximum(leap, twice / 4), (3 + twice) / 4), forgets)
-        hmm.filter_tree(parent, answer, leap, known)
-        moved = step(leap)
-        new_scores = score(moved)
-        worse = new_scores < scores
-        reach = np.where(worse, np.maximum(reach / 4, 1), reach * 2)
-        if worse.any():
-            for lane in np.flatnonzero(worse):
-                moved[:, lane] = twice[:, lane]
-            new_scores = score(moved)
-        gain = (new_scores - scores).max()
-        lanes, scores = moved, new_scores
-        if not worse.any() and gain < TOLERANCE * (1000 - scores.max()):
+        once = _step(work, lanes)
+        hmm.filter_tree(work.parent, work.answer, once, work.known)
+        twice = _step(work, once)
+        leap = constrain(_extrapolate(lanes, once, twice, reach), work.forgets)
+        hmm.filter_tree(work.parent, work.answer, leap, work.known)
+        lanes = _step(work, leap)
+        before, scores, settled, overshot = scores, _score(work, lanes), True, False
+        for lane in range(len(scores)):
+            gain = scores[lane] - before[lane]
+            settled &= abs(gain) < TOLERANCE * (1000 - scores[lane])
+            reach[lane] = 2 * reach[lane] if gain >= 0 else max(reach[lane] / 4, 1.0)
+            for at in range(5 if gain < 0 else 0):
+                lanes[at, lane], overshot = twice[at, lane], True
+        if overshot:
+            scores = _score(work, lanes)
+        if settled:
             break
     return lanes, scores
 
 
 @kernel
-def _log_likelihood(parent: np.ndarray, answer: np.ndarray, passing: np.ndarray, lanes: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Most nodes lie on one run alone. Their chances are multiplied, which saves most logarithms."""
+def _extrapolate(start: np.ndarray, once: np.ndarray, twice: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    leap = np.empty(start.shape)
+    for lane in range(len(reach)):
+        strides, bends = 0.0, 1e-30
+        for at in range(5):
+            strides += (once[at, lane] - start[at, lane]) ** 2
+            bends += (twice[at, lane] - 2 * once[at, lane] + start[at, lane]) ** 2
+        length = min(max(np.sqrt(strides / bends), 1.0), reach[lane])
+        for at in range(5):
+            a, b, c = start[at, lane], once[at, lane], twice[at, lane]
+            # Never all the way to an edge, from which EM would take long to return.
+            leap[at, lane] = min(max(a + 2 * length * (b - a) + length**2 * (c - 2 * b + a), c / 4), (3 + c) / 4)
+    return leap
+
+
+@kernel
+def _step(work: _Work, lanes: np.ndarray) -> np.ndarray:
+    """One step of EM, on a tree that has been filtered with these lanes."""
+    counts = hmm.expected_counts(work.parent, work.answer, work.stops, lanes, work.known, work.onward)
+    moved, pseudo = np.empty(lanes.shape), work.shrinkage + 1e-9
+    for at in range(5):
+        for lane in range(lanes.shape[1]):
+            moved[at, lane] = (counts[0, at, lane] + pseudo * work.centre[at]) / (counts[1, at, lane] + pseudo)
+    return constrain(moved, work.forgets)
+
+
+@kernel
+def _score(work: _Work, lanes: np.ndarray) -> np.ndarray:
+    """Filter the tree, and return the log posterior.
+
+    Most nodes lie on one run alone. Their chances are multiplied, which saves most logarithms.
+    """
+    hmm.filter_tree(work.parent, work.answer, lanes, work.known)
     totals = np.zeros(lanes.shape[1])
     for lane in range(lanes.shape[1]):
         product = 1.0
-        for node in range(1, len(parent)):
-            chance = hmm.chance_of(answer[node], known[parent[node], lane], lanes[GUESS, lane], lanes[SLIP, lane])
-            if passing[node] > 1:
-                totals[lane] += passing[node] * np.log(chance)
-            elif (product := product * chance) < 1e-250:
+        for node in range(1, len(work.parent)):
+            chance = hmm.chance_of(work.answer[node], work.known[work.parent[node], lane], lanes[GUESS, lane], lanes[SLIP, lane])
+            if work.passing[node] > 1:
+                totals[lane] += work.passing[node] * np.log(chance)
+            else:
+                product *= chance
+            if product < 1e-250:
                 totals[lane], product = totals[lane] + np.log(product), 1.0
         totals[lane] += np.log(product)
+        for at in range(5):
+            value, centre = max(lanes[at, lane], 1e-300), work.centre[at]
+            totals[lane] += work.shrinkage * (centre * np.log(value) + (1 - centre) * np.log(1 - value))
     return totals

@@ -43,7 +43,11 @@ class Tree:
 
     @classmethod
     def of(cls, learners: np.ndarray, answers: np.ndarray) -> "Tree":
-        return cls(*_grow(learners, answers))
+        firsts = np.diff(learners, prepend=-1) != 0
+        parent, answer = np.zeros(len(answers) + 1, np.int32), np.zeros(len(answers) + 1, np.int8)
+        last = np.empty(np.count_nonzero(firsts), np.int32)
+        nodes = _grow(firsts, answers, np.zeros((len(parent), 2), np.int32), parent, answer, last)
+        return cls(parent[:nodes], answer[:nodes], learners[firsts], last)
 
     @property
     def stops(self) -> np.ndarray:
@@ -57,26 +61,23 @@ def answers_by_skill(sequences: Sequences, skills: int) -> list[tuple[np.ndarray
 
 
 @kernel
-def _grow(learners: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, ...]:
-    size = len(answers) + 1
-    children = np.zeros((size, 2), np.int32)
-    parent, answer = np.zeros(size, np.int32), np.zeros(size, np.int8)
-    who, last = np.empty(size, np.int32), np.empty(size, np.int32)
-    nodes, runs, node = 1, 0, 0
+def _grow(firsts: np.ndarray, answers: np.ndarray, children: np.ndarray, parent: np.ndarray, answer: np.ndarray, last: np.ndarray) -> int:
+    nodes, run, node = 1, -1, 0
     for row in range(len(answers)):
-        if row == 0 or learners[row] != learners[row - 1]:
-            who[runs], runs, node = learners[row], runs + 1, 0
+        if firsts[row]:
+            run, node = run + 1, 0
         if children[node, answers[row]] == 0:
             children[node, answers[row]], parent[nodes], answer[nodes] = nodes, node, answers[row]
             nodes += 1
-        node = last[runs - 1] = children[node, answers[row]]
-    return parent[:nodes].copy(), answer[:nodes].copy(), who[:runs].copy(), last[:runs].copy()
+        node = last[run] = children[node, answers[row]]
+    return nodes
 
 
 @kernel
 def filter_tree(parent: np.ndarray, answer: np.ndarray, lanes: np.ndarray, known: np.ndarray) -> None:
     """Fill known[node, lane]: P(known) before the answer that follows the node's run."""
-    known[0] = lanes[PRIOR]
+    for lane in range(lanes.shape[1]):
+        known[0, lane] = lanes[PRIOR, lane]
     for node in range(1, len(parent)):
         for lane in range(lanes.shape[1]):
             now = after_answer(answer[node], known[parent[node], lane], lanes[GUESS, lane], lanes[SLIP, lane])
@@ -125,6 +126,7 @@ def expected_counts(
             counts[1, SLIP, lane] += knowing
             onward[up, lane, 0] += runs
             onward[up, lane, 1] += knowing
-    counts[1, PRIOR], counts[0, PRIOR] = onward[0, :, 0], onward[0, :, 1]
-    onward[0] = 0
+    for lane in range(lanes.shape[1]):
+        counts[1, PRIOR, lane], counts[0, PRIOR, lane] = onward[0, lane, 0], onward[0, lane, 1]
+        onward[0, lane, 0] = onward[0, lane, 1] = 0
     return counts

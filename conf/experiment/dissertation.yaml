@@ -1,0 +1,10 @@
+# @package _global_
+# With -m: McKenna's models, datasets and four experiments. dataset=... or model=... narrows it.
+evaluation:
+  experiments: true
+
+hydra:
+  sweeper:
+    params:
+      dataset: statics,assistments15,spanish
+      model: bkt_f,dkt,dkt_plus,variants/dkt_other_inputs

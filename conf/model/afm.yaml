@@ -1,0 +1,3 @@
+defaults: [irt, _self_]
+name: afm
+features: [ability, skill_attempts]

@@ -1,0 +1,3 @@
+defaults: [sakt, _self_]
+name: akt
+_target_: ktsim.models.attention.AKT

@@ -1,0 +1,3 @@
+defaults: [bkt_f, _self_]
+name: bkt
+forgets: false

@@ -1,0 +1,3 @@
+defaults: [afm, _self_]
+name: cfm
+conjunctive: true

@@ -1,0 +1,7 @@
+name: ibkt
+_target_: ktsim.models.bayesian.ibkt.IndividualBKT
+starts: 5
+shrinkage: 2.0
+iterations: 40
+training:
+  _target_: ktsim.training.modules.DirectFit

@@ -1,0 +1,9 @@
+name: irt
+_target_: ktsim.models.logistic.Logistic
+# Each skill always has an ease. Also: skill_attempts, skill_outcomes, question_outcomes, overall_outcomes.
+features: [question, ability]
+log_counts: false
+conjunctive: false
+penalty: 1.0  # the precision of each weight's normal prior
+training:
+  _target_: ktsim.training.modules.DirectFit

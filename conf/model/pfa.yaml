@@ -1,0 +1,3 @@
+defaults: [irt, _self_]
+name: pfa
+features: [skill_outcomes]

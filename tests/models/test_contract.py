@@ -1,0 +1,142 @@
+"""What every model in conf/model/ must do."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ktsim
+from tests.helpers import MODELS, SMALL, table_of
+
+VARIANTS = {
+    "dkt-question": {"embedding": "question"},
+    "dkt-joint-gru": {"embedding": "joint", "cell": "gru"},
+    "dkt-tanh-compressed": {"cell": "tanh", "compressed_size": 8},
+    "dkt-regularised": {"reconstruction": 0.1, "waviness_l1": 0.003, "waviness_l2": 3.0},
+    "dkt_plus-question": {"embedding": "question"},
+    "dkt_plus-skill": {"embedding": "skill"},
+}
+
+
+@pytest.fixture(scope="module", params=[*MODELS, *VARIANTS])
+def model(request, fitted, log):
+    if request.param in MODELS:
+        return fitted(request.param)
+    name = request.param.partition("-")[0]
+    return ktsim.fit(log, name, trainer={"max_epochs": 1}, closed_loop={"budget": 0}, **SMALL[name], **VARIANTS[request.param])
+
+
+@pytest.fixture(scope="module")
+def few(log):
+    return log[log["learner"].isin(log["learner"].unique()[:5])]
+
+
+def by_step(table, column):
+    return table[column].to_numpy().reshape(table["learner"].nunique(), -1).T
+
+
+def test_stepping_equals_whole_sequences(model, few):
+    learners, stepped = model.start(5), []
+    for questions, answers in zip(by_step(few, "question"), by_step(few, "correct"), strict=True):
+        stepped.append(learners.p_correct(questions))
+        learners.observe(questions, answers)
+    assert np.std(stepped) > 0.01
+    assert_allclose(np.transpose(stepped).ravel(), model.predict(few), atol=2e-5)
+
+
+def test_later_answers_change_no_earlier_prediction(model, few):
+    step = few.groupby("learner").cumcount().to_numpy()
+    before, after = model.predict(few), model.predict(few.assign(correct=few["correct"] ^ (step >= 30)))
+    assert_array_equal(before[step <= 30], after[step <= 30])
+    assert abs(before - after)[step > 30].max() > 1e-4
+
+
+def test_padding_batch_size_and_order_change_nothing(model, log):
+    number = pd.factorize(log["learner"])[0]
+    ragged = log[(log.groupby("learner").cumcount() <= 2 * number) & (number < 33)]
+    together = pd.Series(model.predict(ragged), ragged.index)
+    interleaved = ragged.iloc[np.argsort(ragged.groupby("learner").cumcount() - number[ragged.index] / 100)]
+    assert_allclose(model.predict(interleaved), together[interleaved.index], atol=2e-5)
+    for learner in ragged["learner"].unique()[[0, 7, 32]]:
+        alone = ragged[ragged["learner"] == learner]
+        assert_allclose(model.predict(alone), together[alone.index], atol=2e-5)
+
+
+def test_simulation_is_prediction_fed_its_own_answers(model, few):
+    lengths = dict(zip(few["learner"].unique(), [1, 20, 5, 14, 20], strict=True))
+    in_pretest = few.groupby("learner").cumcount() < few["learner"].map(lengths)
+    pretest, questions = few[in_pretest], few[~in_pretest][["learner", "question"]]
+    responses = model.simulate(pretest, questions, samples=2).query("sample == 1")
+    replayed = model.predict(pd.concat([pretest, responses[["learner", "question", "correct"]]]))
+    assert_allclose(responses["p_correct"], replayed[len(pretest) :], atol=2e-5)
+
+
+def test_a_fork_is_independent(model, few):
+    learners = model.start(few)
+    before, twin = learners.p_correct("adding-1"), learners.fork()
+    for _ in range(3):
+        twin.observe("adding-1", 0)
+    assert_array_equal(learners.p_correct("adding-1"), before)
+    assert abs(twin.p_correct("adding-1") - before).max() > 1e-5
+
+
+def test_checkpoint_and_learners_round_trip(model, few, tmp_path):
+    learners = model.start(few, seed=3)
+    model.save(tmp_path / "model.ckpt")
+    learners.save(tmp_path / "class.pt")
+    assert torch.load(tmp_path / "model.ckpt", weights_only=True)["format_version"] == 1
+    loaded = ktsim.load(tmp_path / "model.ckpt")
+    assert_array_equal(loaded.predict(few), model.predict(few))
+    restored = loaded.restore(tmp_path / "class.pt")
+    for question in model.questions[:6]:
+        assert_array_equal(restored.answer(question), learners.answer(question))
+    pd.testing.assert_frame_equal(restored.mastery(), learners.mastery())
+
+
+def test_unseen_questions_fall_back_on_their_skills(model, few):
+    learners = model.start(few)
+    easy, hard = (learners.p_correct("new", skill=skill) for skill in ("counting", "fractions~~angles"))
+    assert abs(easy - hard).max() > 1e-4
+    p = model.predict(few.assign(question="new", skill="also new"))
+    assert ((p > 0) & (p < 1)).all()
+
+
+def test_state_does_not_grow(model, few):
+    size = lambda learners: sum(tensor.nbytes for tensor in learners._state.values())  # noqa: E731
+    assert size(model.start(few)) == size(model.start(5))
+
+
+def test_mastery_and_influence_are_in_the_users_ids(model, few):
+    mastery, influence = model.start(few).mastery(), model.influence()
+    assert list(mastery.index) == list(few["learner"].unique())
+    assert list(mastery.columns) == list(influence.index) == list(model.skills)
+    assert ((mastery >= 0) & (mastery <= 1)).all(axis=None)
+    assert influence.abs().to_numpy().diagonal().max() > 0
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_a_gpu_agrees_with_the_cpu(model, few, tmp_path):
+    model.save(tmp_path / "model.ckpt")
+    cpu, gpu = (ktsim.load(tmp_path / "model.ckpt", device) for device in ("cpu", "cuda"))
+    assert_allclose(gpu.predict(few), cpu.predict(few), atol=1e-3)
+    assert_allclose(*(m.simulate(few, ["adding-1"])["p_correct"] for m in (gpu, cpu)), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_four_learners_and_degenerate_skills(name):
+    """One skill is always wrong, one always right, and one gets worse with practice."""
+    answers = np.tile([0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 0, 0], (4, 1))
+    log = table_of(answers, np.repeat(["never", "always", "fading"], 4))
+    model = ktsim.fit(log, name, trainer={"max_epochs": 2}, **SMALL.get(name, {}))
+    p = model.predict(log)
+    assert ((p > 0) & (p < 1)).all()
+    assert model.start(log).mastery().notna().all(axis=None)
+
+
+@pytest.mark.parametrize("name", ["hybrid", "bkt_f", "best_lr", "sakt"])
+def test_a_sequence_of_50000_answers(name, fitted, log):
+    long = log.sample(50_000, replace=True, random_state=0).assign(learner="marathon")
+    p = fitted(name).predict(long)
+    assert ((p > 0) & (p < 1)).all()
+    assert_allclose(p[:300], fitted(name).predict(long[:300]), atol=2e-5)
