@@ -1,8 +1,8 @@
 """Knowledge-tracing models as learner simulators.
 
-    log = ktsim.read_log("answers.csv")
-    model = ktsim.fit(log)
-    model.simulate(pretest, questions, samples=100)
+log = ktsim.read_log("answers.csv")
+model = ktsim.fit(log)
+model.simulate(pretest, questions, samples=100)
 """
 
 import importlib

@@ -53,7 +53,9 @@ def from_pybkt(model: Any, questions: Source | None = None) -> Simulator:
     from ktsim.models.bayesian.pybkt import read_parameters
 
     parameters = read_parameters(model)
-    table = read(pd.DataFrame({"skill": parameters.index}) if questions is None else questions, answers=False).frame
+    table = read(
+        pd.DataFrame({"skill": parameters.index}) if questions is None else questions, answers=False
+    ).frame
     if "skill" not in table:
         raise KtsimError("The questions need a skill column, with the names that pyBKT knows.")
     table = table[table["skill"] != ""]

@@ -66,7 +66,9 @@ class Checkpoint:
             tracer.load_state_dict(content["weights"])
             return cls(tracer.eval(), settings, content["seen_learners"].numpy())
         except (KeyError, TypeError, AttributeError, RuntimeError) as error:
-            raise KtsimError(f"{path} is damaged ({error!r:.100}). Copy it again, or train anew.") from None
+            raise KtsimError(
+                f"{path} is damaged ({error!r:.100}). Copy it again, or train anew."
+            ) from None
 
 
 def save_plain(path: StrPath, content: dict[str, Any]) -> None:
@@ -80,13 +82,19 @@ def write_saved(path: StrPath, kind: str, content: dict[str, Any]) -> None:
         try:
             read_saved(path, kind)
         except KtsimError:
-            raise KtsimError(f"{path} exists and is no ktsim {kind}. Choose another name.") from None
+            raise KtsimError(
+                f"{path} exists and is no ktsim {kind}. Choose another name."
+            ) from None
     save_plain(path, {"ktsim": kind, "format_version": FORMAT_VERSION, **content})
 
 
 def read_saved(path: StrPath, kind: str) -> dict[str, Any]:
     if not Path(path).is_file():
-        hint = f"Did you mean {Path(path) / 'model.ckpt'}?" if Path(path).is_dir() else "Check the path."
+        hint = (
+            f"Did you mean {Path(path) / 'model.ckpt'}?"
+            if Path(path).is_dir()
+            else "Check the path."
+        )
         raise KtsimError(f"{path}: no such file. {hint}")
     content = None
     try:
@@ -94,10 +102,19 @@ def read_saved(path: StrPath, kind: str) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive, warnings.catch_warnings(action="ignore"):
             if archive.testzip() is None:
                 content = torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, pickle.UnpicklingError):
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        ValueError,
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+    ):
         pass
     if not isinstance(content, dict) or content.get("ktsim") != kind:
-        raise KtsimError(f"{path} is no ktsim {kind}, or is damaged. Give a file that ktsim saved as one.")
+        raise KtsimError(
+            f"{path} is no ktsim {kind}, or is damaged. Give a file that ktsim saved as one."
+        )
     if content.get("format_version") != FORMAT_VERSION:
         raise KtsimError(
             f"{path} has format {content.get('format_version')}, and this ktsim reads format "

@@ -45,11 +45,15 @@ def atomic(path: StrPath) -> Iterator[Path]:
 def refuse_overwriting(output: StrPath, inputs: Iterable[object], overwrite: bool) -> None:
     if not Path(output).exists():
         return
-    paths = [Path(source).expanduser() for source in inputs if isinstance(source, str | os.PathLike)]
+    paths = [
+        Path(source).expanduser() for source in inputs if isinstance(source, str | os.PathLike)
+    ]
     if any(path.exists() and path.samefile(output) for path in paths):
         raise KtsimError(f"{output} is one of the inputs. Choose another name for the output.")
     if not overwrite:
-        raise KtsimError(f"{output} exists. Choose another name, or replace it with overwrite=True.")
+        raise KtsimError(
+            f"{output} exists. Choose another name, or replace it with overwrite=True."
+        )
 
 
 def sha256_of(path: StrPath) -> str:

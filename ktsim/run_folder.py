@@ -14,7 +14,13 @@ from ktsim.config import Settings
 from ktsim.errors import KtsimError
 from ktsim.files import write_json, write_text
 
-MODEL, RESUME, METRICS, REPORT, ERROR = "model.ckpt", "resume.ckpt", "metrics.json", "report.html", "error.txt"
+MODEL, RESUME, METRICS, REPORT, ERROR = (
+    "model.ckpt",
+    "resume.ckpt",
+    "metrics.json",
+    "report.html",
+    "error.txt",
+)
 CONFIG, DATA, TABLES = "config.yaml", "data_summary.json", "tables.json"
 _OUTPUTS = (MODEL, RESUME, METRICS, REPORT, TABLES, "history.csv", "parameters", "policies.csv")
 
@@ -29,13 +35,18 @@ class Run:
 
     def write(self) -> None:
         """The metrics come last, as they mark the run as finished."""
-        write_json(self.folder / TABLES, {k: json.loads(t.to_json(orient="split", index=False)) for k, t in self.tables.items()})
+        write_json(
+            self.folder / TABLES,
+            {k: json.loads(t.to_json(orient="split", index=False)) for k, t in self.tables.items()},
+        )
         write_json(self.folder / METRICS, self.metrics)
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
         try:
-            data, metrics, tables = (json.loads((folder / name).read_bytes()) for name in (DATA, METRICS, TABLES))
+            data, metrics, tables = (
+                json.loads((folder / name).read_bytes()) for name in (DATA, METRICS, TABLES)
+            )
             return cls(
                 folder,
                 yaml.safe_load((folder / CONFIG).read_bytes()),
@@ -44,7 +55,9 @@ class Run:
                 {name: pd.DataFrame(**table) for name, table in tables.items()},
             )
         except (OSError, ValueError, yaml.YAMLError) as error:
-            raise KtsimError(f"{folder} is no whole ktsim run ({error}). Move it away, or run it again.") from None
+            raise KtsimError(
+                f"{folder} is no whole ktsim run ({error}). Move it away, or run it again."
+            ) from None
 
 
 @contextmanager

@@ -43,7 +43,9 @@ def log():
 def fitted(log):
     @functools.cache
     def fit(name):
-        return ktsim.fit(log, name, trainer={"max_epochs": 1}, closed_loop={"budget": 0}, **SMALL.get(name, {}))
+        return ktsim.fit(
+            log, name, trainer={"max_epochs": 1}, closed_loop={"budget": 0}, **SMALL.get(name, {})
+        )
 
     return fit
 
@@ -70,7 +72,10 @@ def command(monkeypatch, tmp_path, capsys):
 @pytest.fixture
 def real_data():
     def require(name):
-        if not all((downloads.data_folder() / name / file).exists() for file in downloads.PUBLISHED[name].checksums):
+        if not all(
+            (downloads.data_folder() / name / file).exists()
+            for file in downloads.PUBLISHED[name].checksums
+        ):
             pytest.skip(f"{name} is not downloaded, and KTSIM_DATA names no folder with it")
 
     return require

@@ -25,7 +25,11 @@ QUICK = ["dataset.learners=40", "dataset.answers=70", "evaluation.samples=4", "l
 def table_of(answers, questions, skills=None):
     """A log from [learners, steps] arrays."""
     learners = np.arange(len(answers)).repeat(answers.shape[1])
-    columns = {"learner": learners, "question": np.broadcast_to(questions, answers.shape).ravel(), "correct": answers.ravel().astype(int)}
+    columns = {
+        "learner": learners,
+        "question": np.broadcast_to(questions, answers.shape).ravel(),
+        "correct": answers.ravel().astype(int),
+    }
     if skills is not None:
         columns["skill"] = np.broadcast_to(skills, answers.shape).ravel()
     return pd.DataFrame(columns)

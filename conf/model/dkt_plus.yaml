@@ -8,9 +8,9 @@ dropout: 0.5
 training:
   _target_: ktsim.training.modules.GradientDescent
   learning_rate: 0.005
-  weight_decay: 0.05
+  decay: 0.03
   batch_answers: 2048
-  chunk: 100
+  chunk: 60
   averaging: 1.0
   window_share: 0.0
   window: 60

@@ -7,7 +7,7 @@ dropout: 0.1
 training:
   _target_: ktsim.training.modules.GradientDescent
   learning_rate: 0.008
-  weight_decay: 0.1
+  decay: 0.06
   batch_answers: 2048
   chunk: 64
   averaging: 1.5

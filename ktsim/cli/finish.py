@@ -19,7 +19,10 @@ def finish_run(run: Run, tracker: Tracker, parameters: Mapping[str, pd.DataFrame
     for row in run.tables.get("simulators", pd.DataFrame()).itertuples():
         if row.flag:
             logger.warning("Do not trust %s to rank policies: %s.", row.simulator, row.flag)
-    tracker.publish(run.metrics, {"results": table, **run.tables, **{f"parameters_{k}": t for k, t in parameters.items()}})
+    tracker.publish(
+        run.metrics,
+        {"results": table, **run.tables, **{f"parameters_{k}": t for k, t in parameters.items()}},
+    )
     write_report(run.folder / REPORT, [run])
     run.write()
     logger.info("Report: %s", run.folder / REPORT)

@@ -20,15 +20,25 @@ from ktsim.training.tracking import tracking
 logger = logging.getLogger(__name__)
 
 
-def judge(settings: Settings, simulators: dict[str, Simulator], folder: Path, sweep: str | None) -> None:
+def judge(
+    settings: Settings, simulators: dict[str, Simulator], folder: Path, sweep: str | None
+) -> None:
     first = next(iter(simulators.values()))
     trained = first.checkpoint.settings
-    settings = settings | {"dataset": dataset_settings(settings, simulators), "model": trained["model"], "split": trained["split"]}
+    settings = settings | {
+        "dataset": dataset_settings(settings, simulators),
+        "model": trained["model"],
+        "split": trained["split"],
+    }
     dataset = load_dataset(settings["dataset"])
     seen = [simulator.checkpoint.seen for simulator in simulators.values()]
-    fitted_on, log, summary = sort_learners(dataset, first.vocabulary, np.concatenate(seen), trained["split"])
+    fitted_on, log, summary = sort_learners(
+        dataset, first.vocabulary, np.concatenate(seen), trained["split"]
+    )
     if log.empty:
-        raise KtsimError(f"The model was fitted on every learner of {dataset.log.name}, so none is left to test on. Give a log of other learners.")
+        raise KtsimError(
+            f"The model was fitted on every learner of {dataset.log.name}, so none is left to test on. Give a log of other learners."
+        )
     show_summary(summary)
     summary["checkpoints"] = [sha256_of(path) for path in simulators]
 
@@ -44,19 +54,27 @@ def judge(settings: Settings, simulators: dict[str, Simulator], folder: Path, sw
                 metrics, tables = policy_table(settings, simulators, log, fitted_on)
                 write_table(folder / "policies.csv", [tables["policies"]])
             else:
-                results = Evaluation(read_tasks(settings["task"]), settings["seed"], **settings["evaluation"])(first.tracer, log)
+                results = Evaluation(
+                    read_tasks(settings["task"]), settings["seed"], **settings["evaluation"]
+                )(first.tracer, log)
                 metrics, tables = results.metrics, {"curves": results.curves}
             finish_run(run_folder.Run(folder, settings, summary, metrics, tables), tracker, {})
 
 
 def dataset_settings(settings: Settings, simulators: dict[str, Simulator]) -> Settings:
     """The one asked for, or else the one that the first checkpoint was trained on."""
-    dataset: Settings | None = settings.get("dataset") or next(iter(simulators.values())).checkpoint.settings["dataset"]
+    dataset: Settings | None = (
+        settings.get("dataset") or next(iter(simulators.values())).checkpoint.settings["dataset"]
+    )
     if dataset is None:
-        raise KtsimError("Name the learners to test on, as in dataset=file dataset.path=answers.csv.")
+        raise KtsimError(
+            "Name the learners to test on, as in dataset=file dataset.path=answers.csv."
+        )
     for path, simulator in simulators.items():
         own = (simulator.checkpoint.settings["dataset"] or {"name": "file"})["name"]
         # Published datasets all number their questions from 0, so the ids would seem to match.
         if own != dataset["name"] and "file" not in (own, dataset["name"]):
-            raise KtsimError(f"{path} was trained on {own}, not {dataset['name']}. Use dataset={own}.")
+            raise KtsimError(
+                f"{path} was trained on {own}, not {dataset['name']}. Use dataset={own}."
+            )
     return dataset

@@ -63,8 +63,14 @@ def _launch(command: str) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
     # In the environment, so that a launcher's workers agree. A sweep's name comes from its command,
     # so the same command finds its finished jobs again.
-    words = sorted(word for word in sys.argv[1:] if not word.lstrip("+").startswith(("hydra/launcher", "hydra.launcher")))
-    os.environ["KTSIM_SWEEP"] = "sweep-" + hashlib.sha256(repr([command, words]).encode()).hexdigest()[:8]
+    words = sorted(
+        word
+        for word in sys.argv[1:]
+        if not word.lstrip("+").startswith(("hydra/launcher", "hydra.launcher"))
+    )
+    os.environ["KTSIM_SWEEP"] = (
+        "sweep-" + hashlib.sha256(repr([command, words]).encode()).hexdigest()[:8]
+    )
     os.environ["KTSIM_RUN"] = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{os.getpid()}"
     run_guarded(hydra.main(str(CONF), command, version_base="1.3")(_job))
 
@@ -80,7 +86,9 @@ def _job(config: DictConfig) -> float | None:
         if in_sweep:
             logger.info("\nJob %s: %s", job.job.num, " ".join(job.overrides.task))
             (folder / "error.txt").unlink(missing_ok=True)
-        result: float | None = command.run(to_settings(config), folder, Path(job.sweep.dir).name if in_sweep else None)
+        result: float | None = command.run(
+            to_settings(config), folder, Path(job.sweep.dir).name if in_sweep else None
+        )
         return result
     except KtsimError as error:
         if not in_sweep:
@@ -106,7 +114,9 @@ class FinishSweep(Callback):
         if any(folder.rglob(METRICS)):
             logger.info("\nReport on the sweep: %s", write_sweep_report(folder))
         if errors := [path.read_text("utf-8") for path in sorted(folder.rglob(ERROR))]:
-            sys.exit(f"Error: {len(errors)} job(s) failed. Mend them and run the same command again.\n{''.join(errors)}")
+            sys.exit(
+                f"Error: {len(errors)} job(s) failed. Mend them and run the same command again.\n{''.join(errors)}"
+            )
 
 
 def _explain(error: Exception) -> str:
@@ -114,4 +124,6 @@ def _explain(error: Exception) -> str:
     if "OverrideParse" in type(error).__name__ or "Ambiguous value" in message:
         message = message.partition("\n")[0]
         return f"{message}\nPut a value with a comma, bracket, = or accent in two quotes, as in \"dataset.path='a (1).csv'\". To sweep over values, add -m."
-    return message.partition("\nTo append")[0] + ("\nSee --help for the settings." if "\nTo append" in message else "")
+    return message.partition("\nTo append")[0] + (
+        "\nSee --help for the settings." if "\nTo append" in message else ""
+    )

@@ -17,11 +17,17 @@ from ktsim.tutoring.truth import true_learners
 
 
 def policy_table(
-    settings: Settings, checkpoints: dict[str, Simulator], held_out: pd.DataFrame, training: pd.DataFrame
+    settings: Settings,
+    checkpoints: dict[str, Simulator],
+    held_out: pd.DataFrame,
+    training: pd.DataFrame,
 ) -> tuple[Metrics, dict[str, pd.DataFrame]]:
     options, dataset = settings["policies"], settings["dataset"]
     names = Counter(simulator.name for simulator in checkpoints.values())
-    simulators = {s.name if names[s.name] == 1 else f"{s.name}-{n}": s for n, s in enumerate(checkpoints.values(), 1)}
+    simulators = {
+        s.name if names[s.name] == 1 else f"{s.name}-{n}": s
+        for n, s in enumerate(checkpoints.values(), 1)
+    }
     if dataset["name"] == "demo":
         simulators[TRUTH] = true_learners(dataset["seed"], dataset["learners"])
     if unknown := set(options["builtin"]) - set(POLICIES):
@@ -36,11 +42,20 @@ def policy_table(
     metrics = {
         f"policy/{row.policy}/{row.simulator}/{key}": float(getattr(row, column))
         for row in result.policies.itertuples()
-        for key, column in (("gain", "gain"), ("gain_low", "low"), ("gain_high", "high"), ("strangeness", "strangeness"))
+        for key, column in (
+            ("gain", "gain"),
+            ("gain_low", "low"),
+            ("gain_high", "high"),
+            ("strangeness", "strangeness"),
+        )
     }
     for row in result.simulators.to_dict("records"):
         metrics |= {f"simulator/{row['simulator']}/flagged": float(bool(row["flag"]))}
-        metrics |= {f"simulator/{row['simulator']}/{key}": row[key] for key in row if key == "rank_agreement"}
+        metrics |= {
+            f"simulator/{row['simulator']}/{key}": row[key]
+            for key in row
+            if key == "rank_agreement"
+        }
     return metrics, {"policies": result.policies, "simulators": result.simulators}
 
 

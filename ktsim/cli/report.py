@@ -7,7 +7,10 @@ from ktsim.cli.main import run_guarded
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="ktsim-report", description="Write FOLDER/report.html and FOLDER/report.csv over the runs below FOLDER.")
+    parser = argparse.ArgumentParser(
+        prog="ktsim-report",
+        description="Write FOLDER/report.html and FOLDER/report.csv over the runs below FOLDER.",
+    )
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
 

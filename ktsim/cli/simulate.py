@@ -17,7 +17,9 @@ def run(settings: Settings, folder: Path, sweep: str | None) -> None:
         raise KtsimError("Name a model, as in checkpoint=RUN/model.ckpt. train.py makes one.")
     paths = [str(path) for path in (given if isinstance(given, list) else [given])]
     if len(paths) > 1 and not settings.get("policies"):
-        raise KtsimError("Several checkpoints are for a table of policies. Add policies=standard, or give one.")
+        raise KtsimError(
+            "Several checkpoints are for a table of policies. Add policies=standard, or give one."
+        )
     if any(settings[name] is not None for name in ("pretest", "questions", "output")):
         _respond(settings, paths[0], folder)
     else:

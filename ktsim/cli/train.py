@@ -29,7 +29,9 @@ def run(settings: Settings, folder: Path, sweep: str | None) -> float | None:
     if not writes:
         logging.getLogger("ktsim").setLevel(logging.ERROR)
     if sweep and settings["trainer"].get("strategy") == "ddp" and not SLURMEnvironment.detect():
-        raise KtsimError("trainer=ddp cannot start its processes inside a local sweep. Drop -m, or use cluster=slurm.")
+        raise KtsimError(
+            "trainer=ddp cannot start its processes inside a local sweep. Drop -m, or use cluster=slurm."
+        )
     evaluate = Evaluation(read_tasks(settings["task"]), settings["seed"], **settings["evaluation"])
     split = split_learners(load_dataset(settings["dataset"]), **settings["split"])
     show_summary(split.summary)
@@ -51,22 +53,35 @@ def run(settings: Settings, folder: Path, sweep: str | None) -> float | None:
     return metrics[monitor] if lower_is_better(monitor) else -metrics[monitor]
 
 
-def _train_and_test(settings: Settings, split: Split, evaluate: Evaluation, folder: Path, sweep: str | None) -> dict[str, float]:
+def _train_and_test(
+    settings: Settings, split: Split, evaluate: Evaluation, folder: Path, sweep: str | None
+) -> dict[str, float]:
     name = f"{settings['model']['name']}-{settings['dataset']['name']}-seed{settings['seed']}"
     with tracking(settings, folder, name, sweep) as tracker:
         try:
             fitted = train(split, settings, folder, tracker.log)
         except (KeyboardInterrupt, SystemExit):
-            logger.warning("\nInterrupted. To resume, run the same command%s.", "" if sweep else f" with hydra.run.dir={folder}")
+            logger.warning(
+                "\nInterrupted. To resume, run the same command%s.",
+                "" if sweep else f" with hydra.run.dir={folder}",
+            )
             raise
         tracer = fitted.checkpoint.tracer
         results = evaluate(tracer, split.test)
-        results.metrics |= fitted.history[fitted.best_epoch] | {"train/best_epoch": fitted.best_epoch + 1}
+        results.metrics |= fitted.history[fitted.best_epoch] | {
+            "train/best_epoch": fitted.best_epoch + 1
+        }
         history = pd.DataFrame(fitted.history).assign(epoch=lambda table: table.index + 1)
         write_table(folder / "history.csv", [history[["epoch", *history.columns[:-1]]]])
         for table, frame in (parameters := tracer.tables()).items():
             write_table(folder / "parameters" / f"{table}.csv", [frame])
-        finish_run(run_folder.Run(folder, settings, split.summary, results.metrics, {"curves": results.curves}), tracker, parameters)
+        finish_run(
+            run_folder.Run(
+                folder, settings, split.summary, results.metrics, {"curves": results.curves}
+            ),
+            tracker,
+            parameters,
+        )
     (folder / run_folder.RESUME).unlink(missing_ok=True)
     logger.info("Checkpoint: %s", folder / run_folder.MODEL)
     return results.metrics

@@ -34,7 +34,9 @@ def describe(log: Log) -> dict[str, Any]:
     if log.path:
         digest = sha256_of(log.path)
     else:
-        digest = hashlib.sha256(pd.util.hash_pandas_object(log.frame).to_numpy().tobytes()).hexdigest()
+        digest = hashlib.sha256(
+            pd.util.hash_pandas_object(log.frame).to_numpy().tobytes()
+        ).hexdigest()
     return {"source": log.name, "sha256": digest, "layout": log.layout, **log.counts}
 
 
@@ -45,10 +47,16 @@ def _demo(seed: Seed, learners: Count, answers: Count) -> Dataset:
     return Dataset(replace(read(Course.generate(seed).log(seed, learners, answers)), name="demo"))
 
 
-def _file(path: str | None, test_path: str | None, columns: dict[str, Any], **options: Any) -> Dataset:
+def _file(
+    path: str | None, test_path: str | None, columns: dict[str, Any], **options: Any
+) -> Dataset:
     if path is None:
         raise KtsimError("dataset=file needs a log. Add dataset.path=answers.csv.")
-    named = {role: None if name is False else str(name) for role, name in columns.items() if name is not None}
+    named = {
+        role: None if name is False else str(name)
+        for role, name in columns.items()
+        if name is not None
+    }
     log = read(str(path), columns=named, **options)
     if test_path is None:
         return Dataset(log)
@@ -75,5 +83,7 @@ def _with_real_skills(log: Log, matrix_path: Path) -> Log:
 
     skills = load_npz(matrix_path).tolil().rows
     questions = log.frame["question"].array
-    labels = [SKILL_SEPARATOR.join(map(str, skills[int(q)])) if q else "" for q in questions.categories]
+    labels = [
+        SKILL_SEPARATOR.join(map(str, skills[int(q)])) if q else "" for q in questions.categories
+    ]
     return replace(log, frame=log.frame.assign(skill=relabel(questions.codes, labels)))

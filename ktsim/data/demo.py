@@ -56,7 +56,9 @@ class Course:
         knowledge = rng.beta(1, 4, shape) * np.where(self.prerequisite < 0, 1, 0.5)
         return rng.normal(0, 0.7, count), knowledge
 
-    def p_correct(self, ability: np.ndarray, knowledge: np.ndarray, questions: np.ndarray) -> np.ndarray:
+    def p_correct(
+        self, ability: np.ndarray, knowledge: np.ndarray, questions: np.ndarray
+    ) -> np.ndarray:
         known = np.take_along_axis(knowledge, self.question_skills[questions], axis=1).mean(1)
         logit = ability + MASTERY_LOGITS * known - self.difficulty[questions]
         return GUESS + (1 - GUESS) * expit(logit)
@@ -86,7 +88,10 @@ class Course:
         return log
 
     def catalogue(self) -> pd.DataFrame:
-        names = [SKILL_SEPARATOR.join(dict.fromkeys(s)) for s in self.skills.to_numpy()[self.question_skills]]
+        names = [
+            SKILL_SEPARATOR.join(dict.fromkeys(s))
+            for s in self.skills.to_numpy()[self.question_skills]
+        ]
         return pd.DataFrame({"question": self.questions, "skill": names}, dtype="category")
 
     @staticmethod

@@ -77,7 +77,9 @@ class Sequences:
 
     def _gather(self, starts: np.ndarray, lengths: np.ndarray, owners: np.ndarray | slice) -> Self:
         at = positions(starts, lengths)
-        return type(self)(self.bank, self.items[at], self.answers[at], offsets_of(lengths), self.learners[owners])
+        return type(self)(
+            self.bank, self.items[at], self.answers[at], offsets_of(lengths), self.learners[owners]
+        )
 
     def rows_by_skill(self, skills: int = 0) -> list[np.ndarray]:
         """The answers on each skill, from 0 to at least `skills`. One may be on several."""

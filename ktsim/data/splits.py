@@ -54,10 +54,14 @@ def split_learners(
     learners = log["learner"].array
     present = np.flatnonzero(np.bincount(learners.codes))
     # Sorted by id first, so that the split does not depend on the order of the file.
-    shuffled = np.random.default_rng(seed).permutation(present[learners.categories[present].argsort()])
+    shuffled = np.random.default_rng(seed).permutation(
+        present[learners.categories[present].argsort()]
+    )
     parts = np.full(len(learners.categories), TRAIN, np.int8)
     if len(frames) == 1:
-        parts[shuffled[fold::folds] if fold is not None else shuffled[: _share(test, len(present))]] = TEST
+        parts[
+            shuffled[fold::folds] if fold is not None else shuffled[: _share(test, len(present))]
+        ] = TEST
     rest = shuffled[parts[shuffled] == TRAIN]
     held_out = max(1, _share(validation, len(rest)))
     if len(rest) <= held_out:
@@ -72,7 +76,9 @@ def split_learners(
     vocabulary = Vocabulary.build(log, part == TRAIN)
     ids = learners.categories[rest]
     known = vocabulary.encode(log[part != TEST] if (part == TEST).any() else log, ids)
-    train, validating = (known.sequences.select(s) for s in (slice(held_out, None), slice(held_out)))
+    train, validating = (
+        known.sequences.select(s) for s in (slice(held_out, None), slice(held_out))
+    )
     test_log = frames[1] if len(frames) == 2 else log[part == TEST]
     summary |= {
         "questions": len(vocabulary.questions),
@@ -84,7 +90,9 @@ def split_learners(
     return Split(vocabulary, train, validating, test_log, np.sort(fingerprints(known)), summary)
 
 
-def sort_learners(dataset: Dataset, vocabulary: Vocabulary, seen: np.ndarray, settings: Mapping[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
+def sort_learners(
+    dataset: Dataset, vocabulary: Vocabulary, seen: np.ndarray, settings: Mapping[str, Any]
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
     """The answers of learners whom a model was fitted on, those to test it on, and a summary.
 
     The test set is the test file, or else the whole log, less every learner who has been `seen`.
@@ -96,11 +104,19 @@ def sort_learners(dataset: Dataset, vocabulary: Vocabulary, seen: np.ndarray, se
     for frame in frames:
         encoded = vocabulary.encode(frame)
         if not encoded.sequences.bank.skills.any():
-            raise KtsimError(f"The model knows no question or skill of {dataset.log.name}. Is it the right dataset?")
-        was_seen.append(frame["learner"].isin(encoded.learners[np.isin(fingerprints(encoded), seen)]))
+            raise KtsimError(
+                f"The model knows no question or skill of {dataset.log.name}. Is it the right dataset?"
+            )
+        was_seen.append(
+            frame["learner"].isin(encoded.learners[np.isin(fingerprints(encoded), seen)])
+        )
     test = frames[-1][~was_seen[-1]]
     sizes = {"questions": len(vocabulary.questions), "skills": len(vocabulary.skills)}
-    return frames[0][was_seen[0]], test, summary | sizes | {"test": {"learners": test["learner"].nunique(), "answers": len(test)}}
+    return (
+        frames[0][was_seen[0]],
+        test,
+        summary | sizes | {"test": {"learners": test["learner"].nunique(), "answers": len(test)}},
+    )
 
 
 def fingerprints(encoded: Encoded) -> np.ndarray:
@@ -111,30 +127,49 @@ def fingerprints(encoded: Encoded) -> np.ndarray:
     hashes = pd.util.hash_array(encoded.learners.to_numpy(object), categorize=False)
     for step in range(10):
         at = sequences.starts + np.minimum(step, sequences.lengths - 1)
-        hashes = pd.util.hash_array(hashes ^ questions[sequences.items[at]]) + sequences.answers[at].astype(np.uint64)
+        hashes = pd.util.hash_array(hashes ^ questions[sequences.items[at]]) + sequences.answers[
+            at
+        ].astype(np.uint64)
     return hashes.view(np.int64)
 
 
 def show_summary(summary: dict[str, Any]) -> None:
     for file in summary["files"]:
         counts = "; ".join(f"{n:,} {what}" for what, n in file.items() if isinstance(n, int))
-        logger.info("%s (%s, sha256 %.12s): %s", file["source"], file["layout"], file["sha256"], counts)
-    sizes = [f"{summary[p]['learners']:,} {p} ({summary[p]['answers']:,} answers)" for p in ("train", "validation", "test") if summary.get(p, {}).get("learners")]
-    logger.info("%s questions, %s skills. Learners: %s", f"{summary['questions']:,}", f"{summary['skills']:,}", ", ".join(sizes))
+        logger.info(
+            "%s (%s, sha256 %.12s): %s", file["source"], file["layout"], file["sha256"], counts
+        )
+    sizes = [
+        f"{summary[p]['learners']:,} {p} ({summary[p]['answers']:,} answers)"
+        for p in ("train", "validation", "test")
+        if summary.get(p, {}).get("learners")
+    ]
+    logger.info(
+        "%s questions, %s skills. Learners: %s",
+        f"{summary['questions']:,}",
+        f"{summary['skills']:,}",
+        ", ".join(sizes),
+    )
 
 
-def _filtered(dataset: Dataset, min_answers: int, require_skill: bool) -> tuple[list[pd.DataFrame], dict[str, Any]]:
+def _filtered(
+    dataset: Dataset, min_answers: int, require_skill: bool
+) -> tuple[list[pd.DataFrame], dict[str, Any]]:
     logs = [dataset.log, *filter(None, [dataset.test_log])]
     files = [describe(log) for log in logs]
     fewest = dataset.min_answers or min_answers
-    return [_filter(log, fewest, require_skill, counts) for log, counts in zip(logs, files, strict=True)], {"files": files}
+    return [
+        _filter(log, fewest, require_skill, counts) for log, counts in zip(logs, files, strict=True)
+    ], {"files": files}
 
 
 def _share(fraction: float, count: int) -> int:
     return max(1, round(fraction * count)) if fraction else 0
 
 
-def _filter(log: Log, min_answers: int, require_skill: bool, counts: dict[str, Any]) -> pd.DataFrame:
+def _filter(
+    log: Log, min_answers: int, require_skill: bool, counts: dict[str, Any]
+) -> pd.DataFrame:
     frame = log.frame
     if "skill" in frame and (blank := (frame["skill"] == "").to_numpy()).any() and not blank.all():
         questions = frame["question"].array.codes
@@ -144,7 +179,9 @@ def _filter(log: Log, min_answers: int, require_skill: bool, counts: dict[str, A
             counts["dropped: no skill"] = int(untagged.sum())
             frame = frame[~untagged]
         elif untagged.any():
-            skills = frame["skill"].cat.set_categories(frame["skill"].cat.categories.union(["(none)"]))
+            skills = frame["skill"].cat.set_categories(
+                frame["skill"].cat.categories.union(["(none)"])
+            )
             frame = frame.assign(skill=skills.mask(untagged, "(none)"))
     learners = frame["learner"].array.codes
     if (short := (np.bincount(learners) < min_answers)[learners]).any():
@@ -160,4 +197,6 @@ def _filter(log: Log, min_answers: int, require_skill: bool, counts: dict[str, A
 
 def _join(frames: list[pd.DataFrame]) -> pd.DataFrame:
     log = pd.concat(frames)
-    return log.assign(**{name: as_ids(log[name]) for name in ("learner", "question", "skill") if name in log})
+    return log.assign(
+        **{name: as_ids(log[name]) for name in ("learner", "question", "skill") if name in log}
+    )

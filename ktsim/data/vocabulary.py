@@ -9,8 +9,7 @@ import pandas as pd
 
 from ktsim import limits
 from ktsim.data.reading.cells import split_skills
-from ktsim.data.sequences import group_rows
-from ktsim.data.sequences import Bank, Sequences, offsets_of
+from ktsim.data.sequences import Bank, Sequences, group_rows, offsets_of
 
 # In a log with no skills each question is its own skill; past this many, all share one.
 MOST_QUESTIONS_AS_SKILLS = 2_000
@@ -49,13 +48,17 @@ class Vocabulary:
         if (labels == "").all():
             few = len(totals) <= MOST_QUESTIONS_AS_SKILLS
             pairs["label"] = pairs["question"] if few else SHARED_SKILL
-        pairs = pairs[pairs["label"] != ""].assign(number=lambda p: totals.index.get_indexer(p["question"]) + 1)
+        pairs = pairs[pairs["label"] != ""].assign(
+            number=lambda p: totals.index.get_indexer(p["question"]) + 1
+        )
         pairs = pairs.sort_values(["number", "rows", "label"], ascending=[True, False, True])
         pairs = pairs.iloc[np.argsort(pairs["number"].duplicated().to_numpy(), kind="stable")]
         names = {skill for label in pairs["label"].unique() for skill in split_skills(label)}
         limits.refuse_above(limits.SKILLS, len(names), "Skills", "Use a coarser skill column.")
         skills = pd.Index(sorted(names), dtype="str")
-        bank = Bank(np.append(0, pairs["number"]), _number_skills(skills, ["", *pairs["label"].tolist()]))
+        bank = Bank(
+            np.append(0, pairs["number"]), _number_skills(skills, ["", *pairs["label"].tolist()])
+        )
         attempts, rights = (np.append(0, totals[name]).astype(np.int64) for name in totals)
         return cls(totals.index.rename(None), skills, bank, attempts, rights)
 
@@ -140,14 +143,22 @@ def _distinct_pairs(log: pd.DataFrame) -> tuple[np.ndarray, pd.Index, pd.Index]:
     else:
         codes, labels = np.int8(0), pd.Index([""])
     items, pairs = pd.factorize(questions.codes.astype(np.int64) * len(labels) + codes)
-    return items.astype(np.int32), questions.categories[pairs // len(labels)], labels[pairs % len(labels)]
+    return (
+        items.astype(np.int32),
+        questions.categories[pairs // len(labels)],
+        labels[pairs % len(labels)],
+    )
 
 
-def _number_skills(skills: pd.Index, labels: Sequence[str] | pd.Index, width: int = 1) -> np.ndarray:
+def _number_skills(
+    skills: pd.Index, labels: Sequence[str] | pd.Index, width: int = 1
+) -> np.ndarray:
     """Each label's known skills, in rising order, padded with 0."""
     number = {skill: at for at, skill in enumerate(skills.tolist(), 1)}
     codes, distinct = pd.factorize(pd.Index(labels, dtype="str"))
-    lists = [sorted(number[s] for s in split_skills(label) if s in number) for label in distinct.tolist()]
+    lists = [
+        sorted(number[s] for s in split_skills(label) if s in number) for label in distinct.tolist()
+    ]
     width = max([width, *map(len, lists)])
     limits.refuse_above(
         limits.SKILLS_PER_QUESTION, width, "Skills of one question", "Keep its main ones."

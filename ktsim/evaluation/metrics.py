@@ -35,7 +35,9 @@ def score(p: np.ndarray, correct: np.ndarray) -> Metrics:
     predicted, real = _tensors(p, correct)
     if not predicted.isfinite().all():  # torchmetrics would pass them silently
         raise FloatingPointError("the model's predictions are not numbers")
-    calibration = classification.binary_calibration_error(predicted, real, CALIBRATION_BINS, validate_args=False)
+    calibration = classification.binary_calibration_error(
+        predicted, real, CALIBRATION_BINS, validate_args=False
+    )
     return {
         "auc": auc(p, correct),
         "accuracy": float(classification.binary_accuracy(predicted, real, validate_args=False)),
@@ -52,9 +54,13 @@ def next_step_scores(p: np.ndarray, sequences: Sequences) -> Metrics:
     rows = sequences.rows_by_skill()[1:]
     aucs = [auc(p[part], sequences.answers[part]) for part in rows]
     defined = [value for value in aucs if not math.isnan(value)]
-    return score(p, sequences.answers) | {"skill_auc": float(np.mean(defined)) if defined else math.nan}
+    return score(p, sequences.answers) | {
+        "skill_auc": float(np.mean(defined)) if defined else math.nan
+    }
 
 
 def _tensors(p: np.ndarray, correct: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
     # Float32 sums drift over millions of rows.
-    return torch.from_numpy(p.ravel().astype(np.float64)), torch.from_numpy(correct.ravel().astype(np.int64))
+    return torch.from_numpy(p.ravel().astype(np.float64)), torch.from_numpy(
+        correct.ravel().astype(np.int64)
+    )

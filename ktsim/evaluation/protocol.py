@@ -38,7 +38,9 @@ class Windows:
     plan: Sequences  # holds the real answers, which no rollout reads
 
     @classmethod
-    def cut(cls, sequences: Sequences, task: Task, most: int | None = None, skip: int = 0) -> "Windows":
+    def cut(
+        cls, sequences: Sequences, task: Task, most: int | None = None, skip: int = 0
+    ) -> "Windows":
         """Consecutive windows from each learner's start; past `most`, an even spread of them."""
         starts, lengths = tile(sequences.starts, sequences.lengths, task.window)
         starts = starts[lengths == task.window]
@@ -83,7 +85,9 @@ def read_tasks(settings: Mapping[str, Any]) -> dict[str, Task]:
     return {name: Task.of(**lengths) for name, lengths in settings.items()}
 
 
-def cut_tasks(sequences: Sequences, tasks: Mapping[str, Task], part: str, most: int | None = None) -> dict[str, Windows]:
+def cut_tasks(
+    sequences: Sequences, tasks: Mapping[str, Task], part: str, most: int | None = None
+) -> dict[str, Windows]:
     """The windows of each task that the data is long enough for."""
     windows = {name: Windows.cut(sequences, task, most) for name, task in tasks.items()}
     for name in [name for name in windows if not windows[name]]:
@@ -95,9 +99,15 @@ def cut_tasks(sequences: Sequences, tasks: Mapping[str, Task], part: str, most: 
     return windows
 
 
-def run_windows(tracer: Tracer, windows: Windows, feedback: Feedback, samples: int, seed: int) -> Outcome:
+def run_windows(
+    tracer: Tracer, windows: Windows, feedback: Feedback, samples: int, seed: int
+) -> Outcome:
     samples = samples if feedback == "sampled" else 1
-    blocks = list(rollouts(tracer, windows.pretest, windows.plan, samples, feedback, np.random.default_rng(seed)))
+    blocks = list(
+        rollouts(
+            tracer, windows.pretest, windows.plan, samples, feedback, np.random.default_rng(seed)
+        )
+    )
     shape = len(windows), samples, -1
     p = np.concatenate([block.p for block in blocks]).reshape(shape)
     return Outcome(p, np.concatenate([block.correct for block in blocks]).reshape(shape))

@@ -31,8 +31,12 @@ class Realism:
     @classmethod
     def of(cls, windows: Windows, vocabulary: Vocabulary) -> "Realism":
         count, steps = windows.real.shape
-        expected, expected_before = (baselines(vocabulary, part)["question_mean"] for part in (windows.plan, windows.pretest))
-        level = np.bincount(windows.pretest.owners, windows.pretest.answers - expected_before, count)
+        expected, expected_before = (
+            baselines(vocabulary, part)["question_mean"] for part in (windows.plan, windows.pretest)
+        )
+        level = np.bincount(
+            windows.pretest.owners, windows.pretest.answers - expected_before, count
+        )
         return cls(
             windows.real[:, None],
             windows.plan.learners,
@@ -50,7 +54,9 @@ class Realism:
         described = [self._describe(a) for a in (self.real, answers[:, :CLASSIFIED_ROLLOUTS])]
         rows = np.concatenate(described, axis=1)
         is_real = np.tile(np.arange(rows.shape[1]) == 0, len(rows))
-        metrics["classifier_auc"] = _separability(rows.reshape(len(is_real), -1), is_real, self.learners.repeat(rows.shape[1]))
+        metrics["classifier_auc"] = _separability(
+            rows.reshape(len(is_real), -1), is_real, self.learners.repeat(rows.shape[1])
+        )
         if answers.shape[1] > 1:
             metrics["coverage"] = _coverage(self.real, answers)
         return metrics
@@ -91,19 +97,32 @@ class Realism:
         rights = np.bincount(opportunity, answers.mean(1).ravel(), OPPORTUNITIES)
         ends = np.flatnonzero(np.diff(answers, append=np.int8(-1)))
         lengths = np.minimum(np.diff(ends, prepend=-1), LONGEST_STREAK) - 1
-        streaks = np.bincount(lengths + LONGEST_STREAK * answers.ravel()[ends], minlength=2 * LONGEST_STREAK)
+        streaks = np.bincount(
+            lengths + LONGEST_STREAK * answers.ravel()[ends], minlength=2 * LONGEST_STREAK
+        )
         learning = rights / np.where(tries, tries, np.nan)
-        return _Profile(float(answers.mean()), scores / scores.sum(), learning, tries / tries.sum(), streaks / streaks.sum())
+        return _Profile(
+            float(answers.mean()),
+            scores / scores.sum(),
+            learning,
+            tries / tries.sum(),
+            streaks / streaks.sum(),
+        )
 
     def _intervals(self, answers: np.ndarray) -> Metrics:
         owners, weights = resampling.resample_weights(self.learners)
         steps = answers.shape[2]
         real, simulated = (
-            resampling.resampled_totals(owners.repeat(a.shape[1]), a.sum(2).ravel(), steps + 1, weights) for a in (self.real, answers)
+            resampling.resampled_totals(
+                owners.repeat(a.shape[1]), a.sum(2).ravel(), steps + 1, weights
+            )
+            for a in (self.real, answers)
         )
         gap = (real / real.sum(0) - simulated / simulated.sum(0)).cumsum(0) / steps
         # The area between two distribution functions, signed, is the difference of their means.
-        return resampling.interval("rate_error", abs(gap.sum(0))) | resampling.interval("score_distance", abs(gap).sum(0))
+        return resampling.interval("rate_error", abs(gap.sum(0))) | resampling.interval(
+            "score_distance", abs(gap).sum(0)
+        )
 
     def _describe(self, answers: np.ndarray) -> np.ndarray:
         """[windows, rollouts, features] for the classifier."""
@@ -138,8 +157,12 @@ class _Profile:
     def distances(self, other: "_Profile") -> Metrics:
         return {
             "rate_error": abs(self.rate - other.rate),
-            "score_distance": float(abs((self.scores - other.scores).cumsum()).sum() / (len(self.scores) - 1)),
-            "learning_curve_error": float(np.nansum(self.opportunities * abs(self.learning - other.learning))),
+            "score_distance": float(
+                abs((self.scores - other.scores).cumsum()).sum() / (len(self.scores) - 1)
+            ),
+            "learning_curve_error": float(
+                np.nansum(self.opportunities * abs(self.learning - other.learning))
+            ),
             "streak_distance": float(abs(self.streaks - other.streaks).sum() / 2),
         }
 

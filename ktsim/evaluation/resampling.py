@@ -12,7 +12,9 @@ def resample_weights(learners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's learner, from 0, and how often each learner is drawn: [learners, resamples]."""
     distinct, owners = np.unique(learners, return_inverse=True)
     rng, count = np.random.default_rng(0), len(distinct)
-    draws = [np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)]
+    draws = [
+        np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)
+    ]
     return owners, np.array(draws, np.float32).T
 
 
@@ -23,18 +25,26 @@ def interval(name: str, resampled: np.ndarray) -> dict[str, float]:
     return {f"{name}_low": float(low), f"{name}_high": float(high)}
 
 
-def resampled_totals(owners: np.ndarray, bins: np.ndarray, size: int, weights: np.ndarray) -> np.ndarray:
+def resampled_totals(
+    owners: np.ndarray, bins: np.ndarray, size: int, weights: np.ndarray
+) -> np.ndarray:
     """[bins, resamples]: how many rows fall in each bin."""
-    counts = sparse.csr_array((np.ones(len(bins), np.float32), (bins, owners)), (size, len(weights)))
+    counts = sparse.csr_array(
+        (np.ones(len(bins), np.float32), (bins, owners)), (size, len(weights))
+    )
     return (counts @ weights).astype(np.float64)
 
 
-def auc_interval(p: np.ndarray, correct: np.ndarray, learners: np.ndarray, lengths: np.ndarray) -> dict[str, float]:
+def auc_interval(
+    p: np.ndarray, correct: np.ndarray, learners: np.ndarray, lengths: np.ndarray
+) -> dict[str, float]:
     """`learners` and `lengths` describe the runs of rows in `p`."""
     owners, weights = resample_weights(learners)
     edges = np.quantile(p[:: 1 + len(p) // 100_000], np.arange(1, RANK_BINS) / RANK_BINS)
     bins = np.searchsorted(edges, p) + RANK_BINS * correct.astype(int)
-    wrong, right = np.split(resampled_totals(owners.repeat(lengths), bins, 2 * RANK_BINS, weights), 2)
+    wrong, right = np.split(
+        resampled_totals(owners.repeat(lengths), bins, 2 * RANK_BINS, weights), 2
+    )
     with np.errstate(invalid="ignore"):
         aucs = (right * (wrong.cumsum(0) - wrong / 2)).sum(0) / (right.sum(0) * wrong.sum(0))
     return interval("auc", aucs if len(weights) > 1 else np.empty(0))
@@ -51,5 +61,7 @@ def held_out_scores(features: np.ndarray, labels: np.ndarray, learners: np.ndarr
     scores = np.zeros(len(labels))
     for fold in range(FOLDS):
         rows = features[held := folds == fold]
-        scores[held] = rows @ np.linalg.solve(gram - rows.T @ rows + ridge, moment - rows.T @ labels[held])
+        scores[held] = rows @ np.linalg.solve(
+            gram - rows.T @ rows + ridge, moment - rows.T @ labels[held]
+        )
     return scores

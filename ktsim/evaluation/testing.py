@@ -12,7 +12,15 @@ from ktsim.errors import Count, Seed, checked
 from ktsim.evaluation import experiments as studies
 from ktsim.evaluation.metrics import CALIBRATION_BINS, auc, next_step_scores, score
 from ktsim.evaluation.order_leak import order_predictions
-from ktsim.evaluation.protocol import FEEDBACKS, Task, Windows, baselines, cut_tasks, predict_next, run_windows
+from ktsim.evaluation.protocol import (
+    FEEDBACKS,
+    Task,
+    Windows,
+    baselines,
+    cut_tasks,
+    predict_next,
+    run_windows,
+)
 from ktsim.evaluation.realism import Realism
 from ktsim.evaluation.resampling import auc_interval
 from ktsim.evaluation.results import Results
@@ -26,18 +34,30 @@ TRACED_ANSWERS, TRACED_SKILLS = 150, 4
 
 class Evaluation:
     @checked
-    def __init__(self, tasks: Mapping[str, InstanceOf[Task]], seed: Seed, samples: Count, most_windows: Count, experiments: bool) -> None:
+    def __init__(
+        self,
+        tasks: Mapping[str, InstanceOf[Task]],
+        seed: Seed,
+        samples: Count,
+        most_windows: Count,
+        experiments: bool,
+    ) -> None:
         self.tasks, self.seed, self.samples = tasks, seed, samples
         self.most_windows, self.experiments = most_windows, experiments
 
     def __call__(self, tracer: Tracer, log: pd.DataFrame) -> Results:
         test, results = tracer.vocabulary.encode(log).sequences, Results()
         p = predict_next(tracer, test)
-        results.add("test/next", next_step_scores(p, test) | auc_interval(p, test.answers, test.learners, test.lengths))
+        results.add(
+            "test/next",
+            next_step_scores(p, test) | auc_interval(p, test.answers, test.learners, test.lengths),
+        )
         unseen = int(np.count_nonzero((test.bank.question == 0)[test.items]))
         results.add("test/next", {"unseen_question_answers": unseen})
         if unseen:
-            logger.info("%d test answers are to unseen questions, which fall back on their skills.", unseen)
+            logger.info(
+                "%d test answers are to unseen questions, which fall back on their skills.", unseen
+            )
         for name, guess in baselines(tracer.vocabulary, test).items():
             results.add(f"baseline/{name}/next", score(guess, test.answers))
         results.draw("calibration", "next step", _calibration(p, test.answers))
@@ -48,10 +68,14 @@ class Evaluation:
         for name, windows in by_task.items():
             self._closed_loop(tracer, name, windows, results, draws=name == longest)
         if self.experiments:
-            studies.run(tracer, test, p, self.tasks, self.samples, self.seed, self.most_windows, results)
+            studies.run(
+                tracer, test, p, self.tasks, self.samples, self.seed, self.most_windows, results
+            )
         return results
 
-    def _closed_loop(self, tracer: Tracer, task: str, windows: Windows, results: Results, draws: bool) -> None:
+    def _closed_loop(
+        self, tracer: Tracer, task: str, windows: Windows, results: Results, draws: bool
+    ) -> None:
         plan, realism = windows.plan, Realism.of(windows, tracer.vocabulary)
         guesses = baselines(tracer.vocabulary, plan)
         for name, guess in guesses.items():
@@ -62,25 +86,39 @@ class Evaluation:
         outcomes = {f: run_windows(tracer, windows, f, self.samples, self.seed) for f in FEEDBACKS}
         for feedback, outcome in outcomes.items():
             interval = auc_interval(outcome.p.ravel(), plan.answers, plan.learners, plan.lengths)
-            results.add(f"test/{task}/{feedback}", score(outcome.p, plan.answers) | interval | realism.measure(outcome))
+            results.add(
+                f"test/{task}/{feedback}",
+                score(outcome.p, plan.answers) | interval | realism.measure(outcome),
+            )
         results.add(f"floor/{task}", realism.floors(outcomes["sampled"]))
         if draws:
-            answers = {"real": realism.real} | {f: outcome.answers for f, outcome in outcomes.items()}
+            answers = {"real": realism.real} | {
+                f: outcome.answers for f, outcome in outcomes.items()
+            }
             for series, given in answers.items():
                 for chart, curve in realism.curves(given).items():
                     results.draw(chart, series, curve)
-            results.draw("calibration", "sampled", _calibration(outcomes["sampled"].p.ravel(), plan.answers))
+            results.draw(
+                "calibration", "sampled", _calibration(outcomes["sampled"].p.ravel(), plan.answers)
+            )
             studies.by_structure(windows, outcomes["sampled"].p, guesses["question_mean"], results)
             if not self.experiments:
                 predictions = {f: outcome.p for f, outcome in outcomes.items()}
-                studies.by_length("length", windows, predictions | {"question mean": guesses["question_mean"]}, results)
+                studies.by_length(
+                    "length",
+                    windows,
+                    predictions | {"question mean": guesses["question_mean"]},
+                    results,
+                )
 
 
 def _calibration(p: np.ndarray, correct: np.ndarray) -> pd.Series:
     bins = (p * CALIBRATION_BINS).astype(int)
     counts = np.bincount(bins)
     enough = counts >= min(20, counts.max())
-    predicted, real = (np.bincount(bins, values)[enough] / counts[enough] for values in (p, correct))
+    predicted, real = (
+        np.bincount(bins, values)[enough] / counts[enough] for values in (p, correct)
+    )
     return pd.Series(real, predicted)
 
 
@@ -91,4 +129,8 @@ def _trace_one_learner(tracer: Tracer, test: Sequences, results: Results) -> Non
     table = practised_mastery(tracer, learner)
     for skill in table["skill"].value_counts().index[:TRACED_SKILLS]:
         rows = table[table["skill"] == skill]
-        results.draw("mastery", tracer.vocabulary.skills[skill - 1], rows.set_index(rows["step"] + 1)["mastery"])
+        results.draw(
+            "mastery",
+            tracer.vocabulary.skills[skill - 1],
+            rows.set_index(rows["step"] + 1)["mastery"],
+        )

@@ -24,7 +24,9 @@ HIDDEN = -1e4  # the score of a key that may not be seen
 class Block(nn.Module):
     """Attends to earlier steps only, or to a blank; the current step comes in by the residual."""
 
-    def __init__(self, name: str, size: int, heads: int, window: int, rate: float, monotonic: bool) -> None:
+    def __init__(
+        self, name: str, size: int, heads: int, window: int, rate: float, monotonic: bool
+    ) -> None:
         super().__init__()
         if size % heads:
             raise KtsimError(f"Bad setting heads={heads}: it must divide size={size}.")
@@ -39,13 +41,24 @@ class Block(nn.Module):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """All are [learners, steps, size]."""
-        q, k, v = self._split(self.query(queries)), self._split(self.key(keys)), self._split(self.value(values))
+        q, k, v = (
+            self._split(self.query(queries)),
+            self._split(self.key(keys)),
+            self._split(self.value(values)),
+        )
         steps, parts = torch.arange(q.shape[2], device=q.device), []
         for begin in range(0, len(steps), self.window):
-            now, seen = slice(begin, begin + self.window), slice(max(0, begin - self.window), begin + self.window)
+            now, seen = (
+                slice(begin, begin + self.window),
+                slice(max(0, begin - self.window), begin + self.window),
+            )
             age = steps[now, None] - steps[seen] - 1
-            bias = self.by_age[:, age.clamp(0, self.window - 1)].masked_fill((age < 0) | (age >= self.window), HIDDEN)
-            parts.append(self._weigh(self._scores(q[:, :, now], k[:, :, seen]), bias, age) @ v[:, :, seen])
+            bias = self.by_age[:, age.clamp(0, self.window - 1)].masked_fill(
+                (age < 0) | (age >= self.window), HIDDEN
+            )
+            parts.append(
+                self._weigh(self._scores(q[:, :, now], k[:, :, seen]), bias, age) @ v[:, :, seen]
+            )
         return self._finish(queries, torch.cat(parts, dim=2))
 
     def start(self, count: int) -> State:
@@ -58,16 +71,26 @@ class Block(nn.Module):
         filled = max(1, min(int(steps.max()), self.window))
         keys, values = (state[f"{self.name}_{part}"][:, :, :filled] for part in ("keys", "values"))
         age = torch.arange(filled - 1, -1, -1)
-        slots = ((steps - 1 - age) % filled).to(keys.device)[:, None, None].expand(-1, self.heads, 1, -1)
-        bias = self.by_age[:, None, age].masked_fill((age >= steps).to(keys.device)[:, None, None], HIDDEN)
+        slots = (
+            ((steps - 1 - age) % filled)
+            .to(keys.device)[:, None, None]
+            .expand(-1, self.heads, 1, -1)
+        )
+        bias = self.by_age[:, None, age].masked_fill(
+            (age >= steps).to(keys.device)[:, None, None], HIDDEN
+        )
         scores = self._scores(self._split(self.query(queries[:, None])), keys).gather(3, slots)
-        weights = torch.empty_like(scores).scatter_(3, slots, self._weigh(scores, bias, age.to(keys.device)))
+        weights = torch.empty_like(scores).scatter_(
+            3, slots, self._weigh(scores, bias, age.to(keys.device))
+        )
         return self._finish(queries[:, None], weights @ values)[:, 0]
 
     def remember(self, state: State, keys: Tensor, values: Tensor) -> None:
         learners, slots = torch.arange(len(keys)), state["steps"] % self.window
         for part, vectors in (("keys", self.key(keys)), ("values", self.value(values))):
-            state[f"{self.name}_{part}"][learners, :, slots] = vectors.unflatten(1, (self.heads, -1))
+            state[f"{self.name}_{part}"][learners, :, slots] = vectors.unflatten(
+                1, (self.heads, -1)
+            )
 
     def _split(self, vectors: Tensor) -> Tensor:
         return vectors.unflatten(2, (self.heads, -1)).transpose(1, 2)
@@ -78,7 +101,9 @@ class Block(nn.Module):
     def _weigh(self, scores: Tensor, bias: Tensor, age: Tensor) -> Tensor:
         """From scores whose last axis runs from the oldest key to the newest."""
         if self.decay is not None:
-            with torch.no_grad():  # AKT's distance: the age, times the attention on all that is newer
+            with (
+                torch.no_grad()
+            ):  # AKT's distance: the age, times the attention on all that is newer
                 newer = 1 - scores.masked_fill(bias <= HIDDEN, HIDDEN).softmax(-1).cumsum(-1)
                 distance = newer.mul_(age + 1).clamp_(min=0).add_(1).sqrt_()
             scores = scores * (distance * -F.softplus(self.decay)).exp()
@@ -88,7 +113,9 @@ class Block(nn.Module):
     def _finish(self, queries: Tensor, attended: Tensor) -> Tensor:
         mixed = self.mix(attended.transpose(1, 2).flatten(2))
         hidden = self.norms[0](queries + dropout(mixed, self.rate, self.training))
-        return self.norms[1](hidden + dropout(self.narrow(self.widen(hidden).relu()), self.rate, self.training))
+        return self.norms[1](
+            hidden + dropout(self.narrow(self.widen(hidden).relu()), self.rate, self.training)
+        )
 
 
 class Attentive(Network):
@@ -105,12 +132,16 @@ class Attentive(Network):
 
     def start(self, count: int) -> State:
         caches = [block.start(count) for block in self.modules() if isinstance(block, Block)]
-        return {"steps": torch.zeros(count, dtype=torch.int64)} | {k: v for cache in caches for k, v in cache.items()}
+        return {"steps": torch.zeros(count, dtype=torch.int64)} | {
+            k: v for cache in caches for k, v in cache.items()
+        }
 
     def logits(self, batch: Batch) -> Tensor:
         questions = self.ask(batch.bank, batch.items.T)
         asked = questions["vector"]
-        return self.read_out(self.knowledge(asked, questions.given("answered", batch.answers.T)), asked).T
+        return self.read_out(
+            self.knowledge(asked, questions.given("answered", batch.answers.T)), asked
+        ).T
 
     def read_out(self, knowledge: Tensor, asked: Tensor) -> Tensor:
         hidden = self.head(torch.cat([knowledge, asked], dim=-1)).relu()
@@ -126,7 +157,14 @@ class SAKT(Attentive):
     """Pandey and Karypis 2019: the question attends to past answers."""
 
     @checked
-    def __init__(self, vocabulary: InstanceOf[Vocabulary], size: Count, heads: Count, window: Count, dropout: Fraction) -> None:
+    def __init__(
+        self,
+        vocabulary: InstanceOf[Vocabulary],
+        size: Count,
+        heads: Count,
+        window: Count,
+        dropout: Fraction,
+    ) -> None:
         super().__init__(vocabulary, size, dropout)
         self.retriever = Block("retriever", size, heads, window, dropout, monotonic=False)
         self.vectors = ItemVectors(vocabulary, "joint", size, 0.2)
@@ -134,7 +172,10 @@ class SAKT(Attentive):
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         question, skill = self.vectors(bank)
-        return {"vector": question + skill, "answered": self.halves(question + skill).unflatten(1, (2, -1))}
+        return {
+            "vector": question + skill,
+            "answered": self.halves(question + skill).unflatten(1, (2, -1)),
+        }
 
     def knowledge(self, asked: Tensor, answered: Tensor) -> Tensor:
         return self.retriever(asked, answered, answered)
@@ -154,12 +195,22 @@ class AKT(Attentive):
     and a retriever, all with attention that decays over a context-aware distance."""
 
     @checked
-    def __init__(self, vocabulary: InstanceOf[Vocabulary], size: Count, heads: Count, window: Count, dropout: Fraction) -> None:
+    def __init__(
+        self,
+        vocabulary: InstanceOf[Vocabulary],
+        size: Count,
+        heads: Count,
+        window: Count,
+        dropout: Fraction,
+    ) -> None:
         super().__init__(vocabulary, size, dropout)
         self.questions, self.answers, self.retriever = (
-            Block(name, size, heads, window, dropout, monotonic=True) for name in ("questions", "answers", "retriever")
+            Block(name, size, heads, window, dropout, monotonic=True)
+            for name in ("questions", "answers", "retriever")
         )
-        self.concepts = ItemVectors(vocabulary, "skill", 4 * size, 0.2)  # a vector, and three variations
+        self.concepts = ItemVectors(
+            vocabulary, "skill", 4 * size, 0.2
+        )  # a vector, and three variations
         self.difficulty = ItemVectors(vocabulary, "question", 1, 0.0)
         self.by_answer = nn.Parameter(0.2 * torch.randn(2, size))
 
@@ -175,11 +226,15 @@ class AKT(Attentive):
 
     def predict(self, state: State, questions: Questions) -> Tensor:
         asked = questions["vector"]
-        return self.read_out(self.retriever.attend(state, self.questions.attend(state, asked)), asked).sigmoid()
+        return self.read_out(
+            self.retriever.attend(state, self.questions.attend(state, asked)), asked
+        ).sigmoid()
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
         asked, answered = questions["vector"], questions.given("answered", answers)
-        self.retriever.remember(state, self.questions.attend(state, asked), self.answers.attend(state, answered))
+        self.retriever.remember(
+            state, self.questions.attend(state, asked), self.answers.attend(state, answered)
+        )
         self.questions.remember(state, asked, asked)
         self.answers.remember(state, answered, answered)
         state["steps"] += 1

@@ -57,9 +57,12 @@ class Questions:
 class Tracer(nn.Module, ABC):
     """A knowledge-tracing model. It keeps no learner's state itself."""
 
+    _anchor: Tensor
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.vocabulary = vocabulary
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)  # moves with the weights
 
     @abstractmethod
     def forward(self, sequences: Sequences) -> Tensor:
@@ -76,6 +79,13 @@ class Tracer(nn.Module, ABC):
     @abstractmethod
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
         """Move the state on, in place, by one answer (int8, 0 or 1) a learner."""
+
+    def respond(self, state: State, questions: Questions, cutoffs: Tensor) -> Tensor:
+        """One closed-loop step: the answer is right if P(correct), which is returned, is above
+        the cutoff, and the state takes that answer in."""
+        p = self.predict(state, questions)
+        self.observe(state, questions, (p > cutoffs).view(torch.int8))
+        return p
 
     def prepare(self, train: Sequences) -> None:
         """Take statistics of the training learners, before any fitting."""
@@ -100,7 +110,9 @@ class Tracer(nn.Module, ABC):
         try:
             self.to(device)
         except (RuntimeError, AssertionError) as error:
-            raise KtsimError(f"Cannot use the device {device!r} ({error!s:.80}). Use cpu.") from None
+            raise KtsimError(
+                f"Cannot use the device {device!r} ({error!s:.80}). Use cpu."
+            ) from None
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Parameters that a person can read, in the user's ids."""
@@ -118,7 +130,7 @@ class Tracer(nn.Module, ABC):
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters(), torch.empty(0)).device
+        return self._anchor.device
 
 
 def build_tracer(settings: Mapping[str, Any], vocabulary: Vocabulary) -> Tracer:

@@ -23,7 +23,12 @@ NO_ANSWERS = np.empty(0, np.int8)
 
 def kernel(function: Function) -> Function:
     """Compile once, keep on disk, and release the interpreter lock so that threads help."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract", "arcp", "reassoc"}}
+    options = {
+        "cache": True,
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": {"contract", "arcp", "reassoc"},
+    }
     return cast(Function, numba.njit(function, **options))
 
 
@@ -64,7 +69,9 @@ class Compiled(Tracer):
     def forward(self, sequences: Sequences) -> Tensor:
         def trace(learners: slice) -> np.ndarray:
             part = sequences.select(learners)
-            return self.trace(self.start(len(part)), part.bank, part.items, part.answers, part.offsets)
+            return self.trace(
+                self.start(len(part)), part.bank, part.items, part.answers, part.offsets
+            )
 
         parts = in_threads(trace, shards(sequences.lengths, 100_000, self.learners_per_block))
         return torch.from_numpy(np.concatenate([np.empty(0, np.float32), *parts]))
@@ -76,4 +83,6 @@ class Compiled(Tracer):
         self._step(state, questions, answers.numpy())
 
     def _step(self, state: State, questions: Questions, answers: np.ndarray) -> np.ndarray:
-        return self.trace(state, questions.bank, questions.rows, answers, np.arange(len(questions.rows) + 1))
+        return self.trace(
+            state, questions.bank, questions.rows, answers, np.arange(len(questions.rows) + 1)
+        )

@@ -42,16 +42,22 @@ class Difficulty(nn.Module):
 
         for _ in range(ROUNDS):  # a Newton step for each kind of parameter in turn
             surprise, variance = errors()
-            skill_ease += np.clip((by_skill(surprise) - 2 * skill_ease) / (by_skill(variance) + 2), -1, 1)
+            skill_ease += np.clip(
+                (by_skill(surprise) - 2 * skill_ease) / (by_skill(variance) + 2), -1, 1
+            )
             surprise, variance = errors()
-            slope, curve = (np.bincount(owners, values, len(train)) for values in (surprise, variance))
+            slope, curve = (
+                np.bincount(owners, values, len(train)) for values in (surprise, variance)
+            )
             ability += np.clip((slope - 2 * ability) / (curve + 2), -1, 1)
             surprise, variance = errors()
             evidence = surprise + variance * own[questions]
             slope, curve = (np.bincount(questions, values, size) for values in (evidence, variance))
             own += np.clip(slope / (curve + precision) - own, -1.5, 1.5)
             # MacKay's update: the number of well-determined departures over their squared length.
-            precision = float(np.clip((curve / (curve + precision)).sum() / (own @ own + 1e-9), 0.3, 30))
+            precision = float(
+                np.clip((curve / (curve + precision)).sum() / (own @ own + 1e-9), 0.3, 30)
+            )
 
         def shrunk(slope: np.ndarray, curve: np.ndarray) -> np.ndarray:
             return np.stack([slope, curve], axis=-1) / (curve + precision)[..., None]
@@ -59,8 +65,10 @@ class Difficulty(nn.Module):
         self.skill_ease.copy_(torch.from_numpy(skill_ease))
         self.own.copy_(torch.from_numpy(shrunk(slope, curve)))
         cells = train.learners[owners] % FOLDS * size + questions
-        in_fold = (np.bincount(cells, v, FOLDS * size).reshape(FOLDS, size) for v in (evidence, variance))
-        self._without_fold = shrunk(slope - next(in_fold), curve - next(in_fold)).astype(np.float32)
+        in_fold = (
+            np.bincount(cells, v, FOLDS * size).reshape(FOLDS, size) for v in (evidence, variance)
+        )
+        self.without_fold = shrunk(slope - next(in_fold), curve - next(in_fold)).astype(np.float32)
 
     def describe(self, bank: Bank) -> np.ndarray:
         """[items, FEATURES]"""
@@ -72,7 +80,9 @@ class Difficulty(nn.Module):
         A rare question's difficulty would otherwise give away the very answer to be predicted.
         """
         folds = train.learners[train.owners] % FOLDS
-        return self._features(train.bank, self._without_fold[folds, train.bank.question[train.items]], train.items)
+        return self._features(
+            train.bank, self.without_fold[folds, train.bank.question[train.items]], train.items
+        )
 
     def _features(self, bank: Bank, own: np.ndarray, items: np.ndarray | slice) -> np.ndarray:
         ease = self.centre + _over_skills(self.skill_ease.cpu().numpy(), bank)[items] + own[:, 0]

@@ -93,14 +93,21 @@ class DKT(Recurrent):
         moved = batch.real[1:]  # whether the state after an answer is within the stretch
         if self.reconstruction:
             after = self.read_out(hidden.roll(-1, 0), questions)[:-1]
-            errors = F.binary_cross_entropy_with_logits(after, batch.answers[:-1].float(), reduction="none")
+            errors = F.binary_cross_entropy_with_logits(
+                after, batch.answers[:-1].float(), reduction="none"
+            )
             loss = loss + self.reconstruction * errors[moved].sum()
         if any(self.waviness):
             skill_outputs = self.outputs.embedding == "skill"
             bank = self.vocabulary.skill_bank if skill_outputs else self.outputs.trained[1:]
             outputs = self._describe_outputs(bank)
-            change = F.linear(hidden, outputs["weight"], outputs["bias"]).sigmoid().diff(dim=0)[moved]
-            loss = loss + (self.waviness[0] * change.abs() + self.waviness[1] * change**2).mean(1).sum()
+            change = (
+                F.linear(hidden, outputs["weight"], outputs["bias"]).sigmoid().diff(dim=0)[moved]
+            )
+            loss = (
+                loss
+                + (self.waviness[0] * change.abs() + self.waviness[1] * change**2).mean(1).sum()
+            )
         return loss
 
     def _describe_outputs(self, bank: Bank) -> dict[str, Tensor]:

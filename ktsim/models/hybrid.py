@@ -1,4 +1,10 @@
-"""The default model: a small ensemble of LSTMs over running counts and question difficulty."""
+"""The default model: a small ensemble of LSTMs over running counts and question difficulty.
+
+Counts and difficulty carry what a few dozen learners can teach; the network learns what is left.
+Each member adds its own correction to the question's log odds, and the corrections are averaged.
+"""
+
+import math
 
 import numpy as np
 import torch
@@ -11,81 +17,121 @@ from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, Fraction, checked
 from ktsim.models import counts, difficulty
 from ktsim.models.base import Questions, State
-from ktsim.models.compiled import NO_ANSWERS
-from ktsim.models.layers import ItemVectors, dropout
+from ktsim.models.compiled import NO_ANSWERS, kernel
+from ktsim.models.layers import MOST_QUESTION_VECTORS, ItemVectors
 from ktsim.models.network import Batch, Network
-from ktsim.models.recurrent import CELLS
+from ktsim.models.recurrent import LSTMCell
 
-FEATURES = difficulty.FEATURES + 3 * counts.FEATURES
+FEATURES = difficulty.FEATURES + (counts.SKILL + 1) * counts.FEATURES
+EASE = 0  # the feature that holds the question's log odds
+QUESTION_HEAT = difficulty.FEATURES + counts.QUESTION * counts.FEATURES + counts.HEAT
+HEAT_SCALE = 0.125
 
 
-class Layer(nn.Module):
+class MemberLinear(nn.Module):
+    """A linear layer for each member, on [members, rows, inputs]."""
+
     def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
-        self.weight = nn.Parameter(gain * inputs**-0.5 * torch.empty(members, inputs, outputs).uniform_(-1, 1))
-        self.bias = nn.Parameter(torch.zeros(members * outputs))
+        bound = gain * inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(members * outputs))  # flat, and so spared weight decay
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias.view(len(self.weight), 1, -1), inputs, self.weight)
+    def forward(self, *parts: Tensor) -> Tensor:
+        """Takes its input in parts. A part without the members' axis is shared by them."""
+        members = len(self.weight)
+        inputs = (
+            torch.cat([part.expand(members, -1, -1) for part in parts], 2)
+            if len(parts) > 1
+            else parts[0]
+        )
+        return torch.baddbmm(self.bias.view(members, 1, -1), inputs, self.weight)
 
 
 class Hybrid(Network):
     question_slots: Tensor
+    drill_heat: Tensor
+    hold: Tensor
 
     @checked
-    def __init__(self, vocabulary: InstanceOf[Vocabulary], members: Count, embedding_size: Count, hidden_size: Count, head_size: Count, dropout: Fraction, question_dropout: Fraction, x: str, min_attempts: int) -> None:
+    def __init__(
+        self,
+        vocabulary: InstanceOf[Vocabulary],
+        members: Count,
+        embedding_size: Count,
+        hidden_size: Count,
+        question_dropout: Fraction,
+        common_question: Count,
+        drill_share: Fraction,
+    ) -> None:
         super().__init__(vocabulary)
-        self.members, self.dropout, self.question_dropout, self.x = members, dropout, question_dropout, x
+        self.members, self.question_dropout = members, question_dropout
+        self.common = min(
+            int((vocabulary.attempts >= common_question).sum()), MOST_QUESTION_VECTORS
+        )
         self.difficulty = difficulty.Difficulty(vocabulary)
         self.register_buffer("question_slots", torch.tensor(1))
-        common = min(int((vocabulary.attempts >= min_attempts).sum()), 20000)
-        self.vectors = ItemVectors(vocabulary, "joint", members * embedding_size, 0.1, common)
-        self.cell = CELLS["lstm"](hidden_size, members)
-        E = embedding_size
-        self.to_cell = Layer(members, 2 * E + 2 + (FEATURES if "F" in x else 3), self.cell.input_size)
-        self.probe = Layer(members, hidden_size + (FEATURES if "G" in x else 0), E)
-        self.head = Layer(members, hidden_size + E + FEATURES + (E if "P" in x else 0), head_size)
-        self.second = Layer(members, head_size, head_size)
-        self.output = Layer(members, head_size, 1, 0.3)
+        self.vectors = ItemVectors(vocabulary, "joint", members * embedding_size, 0.1, self.common)
+        self.cell = LSTMCell(hidden_size, members)
+        self.drill_share = drill_share
+        self.register_buffer("drill_heat", torch.tensor(math.inf))
+        hold = torch.tensor([-30.0, 30, 0, 0]).repeat_interleave(
+            hidden_size
+        )  # write nothing, keep all
+        self.register_buffer("hold", hold, persistent=False)
+        self.into_cell = MemberLinear(
+            members, 2 * embedding_size + FEATURES + 2, self.cell.input_size
+        )
+        self.first = MemberLinear(members, hidden_size + embedding_size + FEATURES, hidden_size)
+        self.second = MemberLinear(members, hidden_size, hidden_size)
+        self.output = MemberLinear(members, hidden_size, 1, gain=0.3)
 
     @property
     def tallies(self) -> counts.Tallies:
-        return counts.Tallies(int(self.question_slots), len(self.vocabulary.skills), pooled=True)
+        return counts.Tallies(
+            int(self.question_slots),
+            len(self.vocabulary.skills),
+            pooled=True,
+            drill_heat=float(self.drill_heat),
+        )
 
     def prepare(self, train: Sequences) -> None:
         self.difficulty.fit(train)
-        if "B" in self.x:
-            from ktsim.models.bayesian.bkt import BKT
-            self.bkt = [BKT(self.vocabulary, True, "native", 5, 2.0)]
-            self.bkt[0].fit(train, 0)
         self.question_slots.fill_(counts.question_slots(train))
+        if self.drill_share:
+            sample = train.head(100_000)
+            heats = self.tallies.of(sample, np.zeros(len(sample.items), np.float32))[
+                :, counts.QUESTION, counts.HEAT
+            ]
+            self.drill_heat.fill_(max(1.0, float(np.quantile(heats, 1 - self.drill_share))))
 
     def features(self, sequences: Sequences) -> np.ndarray:
-        ease = self.difficulty.held_out(sequences) if self.training and "I" not in self.x else self.difficulty.describe(sequences.bank)[sequences.items]
-        if "C" in self.x:
-            common = sequences.bank.question[sequences.items] < len(self.vectors.trained)
-            ease[common] = self.difficulty.describe(sequences.bank)[sequences.items[common]]
-        out = _scale(ease, self.tallies.of(sequences, expit(ease[:, 0])))
-        if "B" in self.x:
-            out[:, 2] = torch.logit(self.bkt[0](sequences)).numpy()
-        return out
+        ease = self.difficulty.describe(sequences.bank)[sequences.items]
+        if self.training:
+            # Not for a question with a vector: from that and a held-out difficulty, the network
+            # could work out the answers that were held out.
+            rare = (sequences.bank.question > self.common)[sequences.items]
+            ease[rare] = self.difficulty.held_out(sequences)[rare]
+        return _join(ease, self.tallies.of(sequences, expit(ease[:, EASE])))
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         question, skill = self.vectors(bank)
-        if "W" in self.x:
-            n = self.vocabulary.attempts[bank.question]
-            question = question * torch.from_numpy(n / (n + 100)).float()[:, None]
-        return {"question": question, "skill": skill, "ease": torch.from_numpy(self.difficulty.describe(bank))}
+        ease = torch.from_numpy(self.difficulty.describe(bank))  # stays on the CPU, for the tallies
+        return {"vector": question + skill, "own": question, "ease": ease}
 
     def start(self, count: int) -> State:
         return self.cell.start(count) | self.tallies.start(count)
 
     def logits(self, batch: Batch) -> Tensor:
-        questions = self.ask(batch.bank, batch.items.ravel())
-        features = batch.features.flatten(0, 1)
-        vectors = self._vectors(questions)
-        inputs = self._inputs(vectors, features, batch.answers.flatten())
-        hidden = self.cell(inputs.unflatten(1, batch.items.shape).transpose(0, 1)).transpose(0, 1).flatten(1, 2)
+        """In training, each member's own: they learn apart, and so err apart."""
+        vectors, features = (
+            self._vectors(self.ask(batch.bank, batch.items.ravel())),
+            batch.features.flatten(0, 1),
+        )
+        inputs = self._inputs(vectors, features, batch.answers.flatten()).unflatten(
+            1, batch.items.shape
+        )
+        hidden = self.cell(inputs.transpose(0, 1)).transpose(0, 1).flatten(1, 2)
         logits = self._read_out(hidden, vectors, features).unflatten(1, batch.items.shape)
         return logits if self.training else logits.mean(0)
 
@@ -93,44 +139,83 @@ class Hybrid(Network):
         return super().loss(batch) / self.members
 
     def predict(self, state: State, questions: Questions) -> Tensor:
-        features = self._step(state, questions, NO_ANSWERS)
-        return self._read_out(state["hidden"].transpose(0, 1), self._vectors(questions), features).mean(0).sigmoid_()
+        return self._predict(
+            state, self._vectors(questions), self._features(state, questions, NO_ANSWERS)
+        )
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
-        features = self._step(state, questions, answers.cpu().numpy())
+        features = self._features(state, questions, answers.cpu().numpy())
         self.cell.step(state, self._inputs(self._vectors(questions), features, answers))
 
-    def _step(self, state: State, questions: Questions, answers: np.ndarray) -> Tensor:
-        ease = questions["ease"].numpy()
-        return torch.from_numpy(_scale(ease, self.tallies.trace(state, questions.bank, questions.rows, answers, expit(ease[:, 0]), np.arange(len(ease) + 1))))
+    def respond(self, state: State, questions: Questions, cutoffs: Tensor) -> Tensor:
+        """As the base class's, but the features are worked out once."""
+        vectors, features = self._vectors(questions), self._features(state, questions, NO_ANSWERS)
+        p = self._predict(state, vectors, features)
+        answers = (p > cutoffs).view(torch.int8)
+        self._tally(state, questions, answers.cpu().numpy(), reads=False)
+        self.cell.step(state, self._inputs(vectors, features, answers))
+        return p
+
+    def _tally(
+        self, state: State, questions: Questions, answers: np.ndarray, reads: bool
+    ) -> np.ndarray:
+        rows = questions.rows
+        expected = expit(questions.table["ease"].numpy()[rows, EASE])
+        return self.tallies.trace(
+            state, questions.bank, rows, answers, expected, np.arange(len(rows) + 1), reads
+        )
+
+    def _features(self, state: State, questions: Questions, answers: np.ndarray) -> Tensor:
+        ease = questions.table["ease"].numpy().take(questions.rows, axis=0)
+        return torch.from_numpy(_join(ease, self._tally(state, questions, answers, reads=True))).to(
+            self.device
+        )
 
     def _vectors(self, questions: Questions) -> Tensor:
-        q, s = (questions[n].unflatten(1, (self.members, -1)).transpose(0, 1) for n in ("question", "skill"))
+        """[members, rows, size]. Training hides question ids at random, so that new ones work."""
+        vectors = questions["vector"].unflatten(1, (self.members, -1))
         if self.training:
-            q = q * (torch.rand(*q.shape[:2], 1) >= self.question_dropout) * (1 / (1 - self.question_dropout) if "S" in self.x else 1)
-        return q + s
+            hidden = torch.rand_like(vectors[..., :1]) < self.question_dropout
+            vectors = vectors - questions["own"].view_as(vectors) * hidden
+        return vectors.transpose(0, 1)
 
     def _inputs(self, vectors: Tensor, features: Tensor, answers: Tensor) -> Tensor:
-        surprise = (answers - features[:, 0].sigmoid())[:, None]
-        shared = torch.cat([2 * surprise, 2.0 * answers[:, None] - 1, features if "F" in self.x else features[:, :3]], 1)
-        return self.to_cell(torch.cat([vectors, vectors * (2 * surprise if "R" in self.x else 2.0 * answers[:, None] - 1), shared.expand(self.members, -1, -1)], 2))
+        sign = 2.0 * answers[:, None] - 1
+        surprise = sign + 1 - 2 * features[:, EASE, None].sigmoid()
+        inputs: Tensor = self.into_cell(vectors, vectors * sign, features, sign, surprise)
+        return inputs.addcmul_(
+            (features[:, QUESTION_HEAT, None] > HEAT_SCALE * self.drill_heat).float(), self.hold
+        )
 
     def _read_out(self, hidden: Tensor, vectors: Tensor, features: Tensor) -> Tensor:
-        hidden = dropout(hidden, self.dropout, self.training)
-        parts = [hidden, vectors, features.expand(self.members, -1, -1)]
-        if "P" in self.x:
-            parts.append(self.probe(torch.cat([hidden, parts[2]], 2) if "G" in self.x else hidden) * vectors)
-        layer = self.head(torch.cat(parts, 2)).relu_()
-        if "D" in self.x:
-            layer = dropout(layer, self.dropout, self.training)
-        if "2" in self.x:
-            layer = layer + self.second(layer).relu_()
-        return self.output(layer).squeeze(2) + features[:, 0] + (0.3 * parts[3].sum(2) if "L" in self.x else 0)
+        layer = self.first(hidden, vectors, features).relu_()
+        logits: Tensor = (
+            self.output(layer + self.second(layer).relu_()).squeeze(2) + features[:, EASE]
+        )
+        return logits
+
+    def _predict(self, state: State, vectors: Tensor, features: Tensor) -> Tensor:
+        return self._read_out(state["hidden"].transpose(0, 1), vectors, features).mean(0).sigmoid_()
 
 
-def _scale(ease: np.ndarray, tallied: np.ndarray) -> np.ndarray:
-    t = torch.from_numpy(tallied)
-    c = t[..., : counts.LEVEL]
-    c.copy_(c.abs().log1p_().mul_(0.4).copysign_(c))
-    t[..., counts.RECENT + 2] *= 0.4
-    return np.concatenate([ease, tallied.reshape(len(ease), -1)], axis=1)
+_LOGS = 0.4 * np.log1p(np.arange(4096, dtype=np.float32))  # counts past the last look like it
+
+
+@kernel
+def _join(ease: np.ndarray, tallied: np.ndarray) -> np.ndarray:
+    """Difficulty and tallies in one row, with counts on a log scale so that all are of order 1."""
+    features = np.empty((len(ease), FEATURES), np.float32)
+    for row in range(len(ease)):
+        for at in range(difficulty.FEATURES):
+            features[row, at] = ease[row, at]
+        for scope in range(counts.SKILL + 1):
+            for at in range(counts.FEATURES):
+                value = tallied[row, scope, at]
+                if at == counts.HEAT:
+                    value *= HEAT_SCALE
+                elif at < counts.HEAT:
+                    value = np.copysign(_LOGS[min(int(abs(value) + 0.5), len(_LOGS) - 1)], value)
+                elif at == counts.FEATURES - 1:
+                    value *= 0.4
+                features[row, difficulty.FEATURES + scope * counts.FEATURES + at] = value
+    return features

@@ -72,4 +72,6 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
     words = torch.empty(-(-values.numel() // 8), dtype=torch.int64, device=values.device)
     draws = words.random_(-(2**63), None).view(torch.uint8)[: values.numel()].view(values.shape)
     dropped = min(round(256 * rate), 255)
-    return values * (draws >= dropped).view(torch.uint8).to(values.dtype).mul_(256 / (256 - dropped))
+    return values * (draws >= dropped).view(torch.uint8).to(values.dtype).mul_(
+        256 / (256 - dropped)
+    )

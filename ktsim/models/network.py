@@ -51,7 +51,9 @@ class Network(Tracer):
         for learners in shards(sequences.lengths, ANSWERS_PER_SHARD):
             shard = sequences.select(learners)
             p = torch.empty(len(shard.items))
-            for batch in self.batches(shard, shard.starts, shard.lengths, ANSWERS_PER_EVALUATION_BATCH):
+            for batch in self.batches(
+                shard, shard.starts, shard.lengths, ANSWERS_PER_EVALUATION_BATCH
+            ):
                 real = batch.real.cpu()
                 p[batch.positions[real.numpy()]] = self.logits(batch).sigmoid().cpu()[real]
             parts.append(p)
@@ -72,10 +74,20 @@ class Network(Tracer):
             at = starts[group] + np.minimum(steps, lengths[group] - 1)
             arrays = sequences.answers[at], steps < lengths[group], features.take(at, axis=0)
             answers, real, rows = (torch.from_numpy(array).to(self.device) for array in arrays)
-            yield Batch(sequences.bank, sequences.items[at], answers, real, rows, at, int(lengths[group].sum()))
+            yield Batch(
+                sequences.bank,
+                sequences.items[at],
+                answers,
+                real,
+                rows,
+                at,
+                int(lengths[group].sum()),
+            )
 
 
-def group_by_length(lengths: np.ndarray, size: int, rng: np.random.Generator | None) -> list[np.ndarray]:
+def group_by_length(
+    lengths: np.ndarray, size: int, rng: np.random.Generator | None
+) -> list[np.ndarray]:
     order = np.arange(len(lengths)) if rng is None else rng.permutation(len(lengths))
     order = order[np.argsort(-lengths[order], kind="stable")][: np.count_nonzero(lengths)]
     groups = []

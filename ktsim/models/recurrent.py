@@ -21,7 +21,9 @@ class Cell(nn.Module, ABC):
         super().__init__()
         self.input_size = self.gates * size
         bound = size**-0.5
-        self.weight = nn.Parameter(torch.empty(members, size, self.input_size).uniform_(-bound, bound))
+        self.weight = nn.Parameter(
+            torch.empty(members, size, self.input_size).uniform_(-bound, bound)
+        )
 
     def start(self, count: int) -> State:
         return {part: self.weight.new_zeros(count, *self.weight.shape[:2]) for part in self.parts}
@@ -84,7 +86,12 @@ class LSTMCell(Cell):
 
 
 def _lstm_step(
-    gates: Tensor, weight: Tensor, hidden: Tensor, cell: Tensor, new_hidden: Tensor, new_cell: Tensor
+    gates: Tensor,
+    weight: Tensor,
+    hidden: Tensor,
+    cell: Tensor,
+    new_hidden: Tensor,
+    new_cell: Tensor,
 ) -> None:
     write, keep, candidate, read = gates.baddbmm_(hidden, weight).sigmoid_().chunk(4, -1)
     torch.mul(cell, keep, out=new_cell).sub_(write).addcmul_(write, candidate, value=2)
@@ -124,7 +131,14 @@ class _UnrolledLSTM(torch.autograd.Function):
         d_hidden = d_output[1:].clone(memory_format=torch.contiguous_format)
         d_cell, transposed = torch.zeros_like(cell[0]), weight.mT.contiguous()
         spread = d_cell.unsqueeze(-2)
-        series = d_hidden, d_inputs[1:], cell_per_hidden, by_gate[..., :3, :], by_gate[..., 3, :], keep
+        series = (
+            d_hidden,
+            d_inputs[1:],
+            cell_per_hidden,
+            by_gate[..., :3, :],
+            by_gate[..., 3, :],
+            keep,
+        )
         for d_h, later, slope, into_cell, into_hidden, kept in reversed(
             list(zip(*(tensor.unbind() for tensor in series), strict=True))
         ):

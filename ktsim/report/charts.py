@@ -15,7 +15,22 @@ from matplotlib.ticker import MaxNLocator
 from ktsim.report.tables import Group
 
 # Okabe and Ito's colours, which the colour-blind can tell apart, then more for large sweeps.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F3C8D", "#8C6D31", "#E73F74", "#80BA5A", "#3969AC", "#B5A800", "#00B5B5", "#A5AA99"]
+COLOURS = [
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#7F3C8D",
+    "#8C6D31",
+    "#E73F74",
+    "#80BA5A",
+    "#3969AC",
+    "#B5A800",
+    "#00B5B5",
+    "#A5AA99",
+]
 REFERENCES = {"real": ("black", "-"), "question mean": ("grey", ":")}
 STYLE = {
     "svg.fonttype": "none",
@@ -42,16 +57,38 @@ CHARTS = {
     "length": Chart("experiments", "Simulation length", "steps simulated", "AUC"),
     "pretest": Chart("experiments", "Pre-test length", "answers in the pre-test", "AUC"),
     "length_top5": Chart("experiments", "Simulation length" + _TOP, "steps simulated", "AUC"),
-    "pretest_top5": Chart("experiments", "Pre-test length" + _TOP, "answers in the pre-test", "AUC"),
-    "coverage_auc": Chart("structure", "AUC by pre-test coverage", "share of simulated skills in the pre-test", "AUC"),
-    "coverage_accuracy": Chart("structure", "Accuracy by pre-test coverage", "share of simulated skills in the pre-test", "accuracy"),
-    "repeats_auc": Chart("structure", "AUC by repetition", "share of steps that repeat a skill", "AUC"),
-    "repeats_accuracy": Chart("structure", "Accuracy by repetition", "share of steps that repeat a skill", "accuracy"),
+    "pretest_top5": Chart(
+        "experiments", "Pre-test length" + _TOP, "answers in the pre-test", "AUC"
+    ),
+    "coverage_auc": Chart(
+        "structure", "AUC by pre-test coverage", "share of simulated skills in the pre-test", "AUC"
+    ),
+    "coverage_accuracy": Chart(
+        "structure",
+        "Accuracy by pre-test coverage",
+        "share of simulated skills in the pre-test",
+        "accuracy",
+    ),
+    "repeats_auc": Chart(
+        "structure", "AUC by repetition", "share of steps that repeat a skill", "AUC"
+    ),
+    "repeats_accuracy": Chart(
+        "structure", "Accuracy by repetition", "share of steps that repeat a skill", "accuracy"
+    ),
     "scores": Chart("realism", "Scores", "share of a window answered right", "share of windows"),
-    "learning": Chart("realism", "Learning curve", "opportunity on the skill (the last pools later ones)", "correct rate"),
-    "streaks": Chart("realism", "Streaks", "wrong (-) or right (+) answers in a row", "share of streaks"),
+    "learning": Chart(
+        "realism",
+        "Learning curve",
+        "opportunity on the skill (the last pools later ones)",
+        "correct rate",
+    ),
+    "streaks": Chart(
+        "realism", "Streaks", "wrong (-) or right (+) answers in a row", "share of streaks"
+    ),
     "calibration": Chart("calibration", "Calibration", "predicted P(correct)", "real correct rate"),
-    "mastery": Chart("calibration", "One learner's mastery after each answer", "answers given", "mastery"),
+    "mastery": Chart(
+        "calibration", "One learner's mastery after each answer", "answers given", "mastery"
+    ),
 }
 MOST_GROUPS_WITH_BOTH_FEEDBACKS = 4
 
@@ -75,22 +112,45 @@ def images(groups: Sequence[Group]) -> Iterator[tuple[Chart, str]]:
 def draw(name: str, lines: Sequence[Line]) -> bytes:
     legend_rows = -(-len(lines) // 2)
     height, below = 3.0 + 0.19 * legend_rows, 0.55 + 0.19 * legend_rows
-    with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # browsers have more glyphs
+    with (
+        mpl.rc_context(STYLE),
+        warnings.catch_warnings(action="ignore"),
+    ):  # browsers have more glyphs
         figure = Figure((4.4, height))
         axes = figure.add_axes((0.15, below / height, 0.82, 1 - (below + 0.1) / height))
         if name == "calibration":
             axes.plot([0, 1], [0, 1], color="lightgrey", linewidth=1)
         handles = [
-            axes.plot(line.points["x"], line.points["y"], line.dashes, color=line.colour, linewidth=1.5, marker="." if len(line.points) < 16 else "")[0]
+            axes.plot(
+                line.points["x"],
+                line.points["y"],
+                line.dashes,
+                color=line.colour,
+                linewidth=1.5,
+                marker="." if len(line.points) < 16 else "",
+            )[0]
             for line in lines
         ]
         axes.set(xlabel=CHARTS[name].x, ylabel=CHARTS[name].y)
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=3))
+        axes.xaxis.set_major_locator(
+            MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=3)
+        )
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         labels = [_shorten(line.label) for line in lines]
-        figure.legend(handles, labels, loc="lower center", ncols=2, frameon=False, fontsize=8, borderaxespad=0, columnspacing=1)
+        figure.legend(
+            handles,
+            labels,
+            loc="lower center",
+            ncols=2,
+            frameon=False,
+            fontsize=8,
+            borderaxespad=0,
+            columnspacing=1,
+        )
         image = io.BytesIO()
-        FigureCanvasSVG(figure).print_svg(image, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        FigureCanvasSVG(figure).print_svg(
+            image, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
     return image.getvalue()
 
 
@@ -100,14 +160,20 @@ def _lines(name: str, groups: Sequence[Group]) -> Iterator[Line]:
         curves = group.curves[group.curves["chart"] == name]
         for place, (series, points) in enumerate(curves.groupby("series", sort=False)):
             if series in REFERENCES and name != "mastery":
-                if at == 0 and (alone or not name.endswith("top5")):  # each model has its own top five
+                if at == 0 and (
+                    alone or not name.endswith("top5")
+                ):  # each model has its own top five
                     yield Line(series, points, *REFERENCES[series])
             elif alone:
                 colour = {"sampled": 0, "threshold": 1, "next step": 2}.get(series, place)
                 yield Line(series, points, COLOURS[colour])
             elif series == "sampled":
                 yield Line(group.label, points, COLOURS[at % len(COLOURS)])
-            elif series == "threshold" and len(groups) <= MOST_GROUPS_WITH_BOTH_FEEDBACKS and CHARTS[name].section == "experiments":
+            elif (
+                series == "threshold"
+                and len(groups) <= MOST_GROUPS_WITH_BOTH_FEEDBACKS
+                and CHARTS[name].section == "experiments"
+            ):
                 yield Line("… threshold", points, COLOURS[at], "--")
 
 

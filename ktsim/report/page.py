@@ -29,8 +29,13 @@ def write_sweep_report(folder: Path) -> Path:
     found = [path.parent for path in folder.rglob(METRICS) if (path.parent / CONFIG).exists()]
     if not found:
         raise KtsimError(f"{folder} holds no finished run. Name the folder of a run or a sweep.")
-    runs = [Run.read(path) for path in sorted(found, key=lambda path: [part.zfill(9) for part in path.parts])]
-    write_report(folder / REPORT, runs, [path.read_text("utf-8") for path in sorted(folder.rglob(ERROR))])
+    runs = [
+        Run.read(path)
+        for path in sorted(found, key=lambda path: [part.zfill(9) for part in path.parts])
+    ]
+    write_report(
+        folder / REPORT, runs, [path.read_text("utf-8") for path in sorted(folder.rglob(ERROR))]
+    )
     write_table(folder / "report.csv", [tables.sweep_table(tables.group_runs(runs))])
     return folder / REPORT
 
@@ -40,7 +45,11 @@ def write_report(path: Path, runs: Sequence[Run], failures: Sequence[str] = ()) 
     for group in tables.group_runs([run for run in runs if "curves" in run.tables]):
         by_dataset[group.dataset].append(group)
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("ktsim.report", "."), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("ktsim.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     pages.filters["number"] = _number
     pages.tests["known"] = lambda value: value is not None and not math.isnan(value)
@@ -55,7 +64,10 @@ def write_report(path: Path, runs: Sequence[Run], failures: Sequence[str] = ()) 
 
 def _section(dataset: str, groups: list[tables.Group]) -> dict[str, Any]:
     monitored = [group.mean("val/next/log_loss") for group in groups]
-    best = min(zip(monitored, groups, strict=True), key=lambda pair: math.inf if math.isnan(pair[0]) else pair[0])[1]
+    best = min(
+        zip(monitored, groups, strict=True),
+        key=lambda pair: math.inf if math.isnan(pair[0]) else pair[0],
+    )[1]
     standard = best.runs[0].settings["split"]["fold"] is None
     return {
         "dataset": dataset,

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,12 +16,11 @@ from torch import Tensor
 from ktsim import limits
 from ktsim.checkpoint import read_saved, write_saved
 from ktsim.data.reading import cells
-from ktsim.data.vocabulary import Encoded
 from ktsim.errors import KtsimError, Seed, checked
 from ktsim.files import StrPath
 from ktsim.models.base import Questions, State, Tracer, select
 from ktsim.simulation.requests import report_unseen, require_known
-from ktsim.simulation.rollout import Asker, Feedback, condition, draw_cutoffs, respond
+from ktsim.simulation.rollout import Asker, Feedback, condition, draw_cutoffs
 
 
 class Tutor:
@@ -32,15 +31,25 @@ class Tutor:
         self.ask = Asker(tracer, self.vocabulary.usual)
         self.numbers = {name: at for at, name in enumerate(self.vocabulary.questions.tolist(), 1)}
 
-    def items(self, question: Any, skill: Any, count: int, must_know: bool) -> tuple[Asker, np.ndarray]:
+    def items(
+        self, question: Any, skill: Any, count: int, must_know: bool
+    ) -> tuple[Asker, np.ndarray]:
         """One item a learner, from one id for all or one id each."""
         if skill is None:
-            ids = [question] if _is_single(question) else _each(question, count, "question").tolist()
-            numbers = [self.numbers.get(name if type(name) is str else cells.as_id(name), 0) for name in ids]
+            ids = (
+                [question] if _is_single(question) else _each(question, count, "question").tolist()
+            )
+            numbers = [
+                self.numbers.get(name if type(name) is str else cells.as_id(name), 0)
+                for name in ids
+            ]
             if all(numbers):
                 return self.ask, np.array(numbers, np.int32).repeat(count // len(ids))
         table = pd.DataFrame(
-            {name: cells.as_ids(pd.Series(_each(value, count, name))) for name, value in (("question", question), ("skill", skill))}
+            {
+                name: cells.as_ids(pd.Series(_each(value, count, name)))
+                for name, value in (("question", question), ("skill", skill))
+            }
         )
         items, ids, bank = self.vocabulary.number_rows(table)
         if must_know:
@@ -50,11 +59,18 @@ class Tutor:
 
     def require_room(self, learners: int) -> None:
         each = sum(tensor.nbytes for tensor in self.tracer.start(1).values())
-        limits.refuse_above(limits.STATE_BYTES // each, learners, "Learners at once", "Use simulate, which works in blocks.")
+        limits.refuse_above(
+            limits.STATE_BYTES // each,
+            learners,
+            "Learners at once",
+            "Use simulate, which works in blocks.",
+        )
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256("\0".join([*self.vocabulary.questions, *self.vocabulary.skills]).encode())
+        digest = hashlib.sha256(
+            "\0".join([*self.vocabulary.questions, *self.vocabulary.skills]).encode()
+        )
         for weight in self.tracer.state_dict().values():
             digest.update(weight.cpu().numpy().tobytes())
         return digest.hexdigest()
@@ -79,7 +95,9 @@ class Learners:
     def after(tutor: Any, pretest: Any, *, seed: Seed, feedback: Feedback) -> "Learners":
         tutor.require_room(len(pretest.learners))
         state = condition(Asker(tutor.tracer, pretest.sequences.bank), pretest.sequences)
-        return Learners(pretest.learners.rename("learner"), feedback, tutor, state, np.random.default_rng(seed))
+        return Learners(
+            pretest.learners.rename("learner"), feedback, tutor, state, np.random.default_rng(seed)
+        )
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -91,7 +109,9 @@ class Learners:
         """Each learner's chance of a right answer, were this asked next. Changes nothing."""
         with torch.inference_mode():
             blocks = self._blocks(question, skill, must_know=True)
-            return _join([self._tutor.tracer.predict(state, asked) for _, state, asked in blocks]).astype(float)
+            return _join(
+                [self._tutor.tracer.predict(state, asked) for _, state, asked in blocks]
+            ).astype(float)
 
     def answer(self, question: Any, skill: Any = None) -> np.ndarray:
         """Simulate an answer (1 or 0) from each learner, who then moves on."""
@@ -99,7 +119,10 @@ class Learners:
         with torch.inference_mode():
             blocks = self._blocks(question, skill, must_know=True)
             cutoffs = draw_cutoffs(self.feedback, self._rng, len(self))
-            p = [respond(tracer, state, asked, torch.from_numpy(cutoffs[rows]).to(tracer.device)) for rows, state, asked in blocks]
+            p = [
+                tracer.respond(state, asked, torch.from_numpy(cutoffs[rows]).to(tracer.device))
+                for rows, state, asked in blocks
+            ]
         return (_join(p) > cutoffs).astype(int)
 
     def observe(self, question: Any, correct: Any, skill: Any = None) -> None:
@@ -121,13 +144,17 @@ class Learners:
         tracer = self._tutor.tracer
         with torch.inference_mode():
             values = _join([tracer.mastery(state) for _, state in self._states])
-        return pd.DataFrame(values.astype(float), self.ids, tracer.vocabulary.skills.rename("skill"))
+        return pd.DataFrame(
+            values.astype(float), self.ids, tracer.vocabulary.skills.rename("skill")
+        )
 
     def fork(self, seed: int | None = None) -> "Learners":
         """An independent copy. Without a new seed it meets the same luck, so that any difference
         between the two comes from the questions."""
         rng = copy.deepcopy(self._rng) if seed is None else np.random.default_rng(seed)
-        return Learners(self.ids, self.feedback, self._tutor, select(self._state, np.arange(len(self))), rng)
+        return Learners(
+            self.ids, self.feedback, self._tutor, select(self._state, np.arange(len(self))), rng
+        )
 
     def save(self, path: StrPath) -> None:
         """For `Simulator.restore`, with the same model."""
@@ -147,8 +174,17 @@ class Learners:
             raise KtsimError(f"{path} holds learners of another model. Restore them with that one.")
         rng = np.random.default_rng(0)
         rng.bit_generator.state = json.loads(content["generator"])
-        state = {name: content["state"][name].to(like.device) for name, like in tutor.tracer.start(1).items()}
-        return cls(pd.Index(content["ids"], dtype="str", name="learner"), content["feedback"], tutor, state, rng)
+        state = {
+            name: content["state"][name].to(like.device)
+            for name, like in tutor.tracer.start(1).items()
+        }
+        return cls(
+            pd.Index(content["ids"], dtype="str", name="learner"),
+            content["feedback"],
+            tutor,
+            state,
+            rng,
+        )
 
     @cached_property
     def _states(self) -> list[tuple[slice, State]]:
@@ -156,7 +192,9 @@ class Learners:
         blocks = [slice(begin, begin + size) for begin in range(0, len(self), size)]
         return [(rows, select(self._state, rows)) for rows in blocks]
 
-    def _blocks(self, question: Any, skill: Any, must_know: bool) -> Iterator[tuple[slice, State, Questions]]:
+    def _blocks(
+        self, question: Any, skill: Any, must_know: bool
+    ) -> Iterator[tuple[slice, State, Questions]]:
         if isinstance(question, pd.Series) and question.index.name == "learner":
             question = question.reindex(self.ids)
         ask, items = self._tutor.items(question, skill, len(self), must_know)
@@ -172,7 +210,9 @@ def _each(value: Any, count: int, what: str) -> np.ndarray:
         return np.full(count, value, object)
     values = value if isinstance(value, np.ndarray) else np.array(value, object)
     if values.shape != (count,):
-        raise KtsimError(f"Give one {what} for all learners, or one for each of the {count:,}; not {len(values):,}.")
+        raise KtsimError(
+            f"Give one {what} for all learners, or one for each of the {count:,}; not {len(values):,}."
+        )
     return values
 
 

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,14 +31,18 @@ def read_pretest(vocabulary: Vocabulary, pretest: Pretest, **options: Any) -> En
         return _without_answers(vocabulary, pd.RangeIndex(count).astype("str"))
     log = read(pretest, may_be_empty=True, **options)
     if log.learners.empty:
-        raise KtsimError(f"{log.name} has no learners. For learners with no pre-test, give their number instead.")
+        raise KtsimError(
+            f"{log.name} has no learners. For learners with no pre-test, give their number instead."
+        )
     log.report_changes()
     encoded = vocabulary.encode(log.frame, log.learners)
     report_unseen(log.name, encoded.sequences.bank)
     return encoded
 
 
-def read_request(vocabulary: Vocabulary, pretest: Pretest, questions: QuestionList, **options: Any) -> tuple[Encoded, Encoded]:
+def read_request(
+    vocabulary: Vocabulary, pretest: Pretest, questions: QuestionList, **options: Any
+) -> tuple[Encoded, Encoded]:
     """The learners' pre-tests, and a plan for each of them or a single one for all."""
     if not isinstance(questions, pd.DataFrame | str | os.PathLike):
         questions = pd.DataFrame({"question": np.fromiter(questions, object)})
@@ -47,7 +50,11 @@ def read_request(vocabulary: Vocabulary, pretest: Pretest, questions: QuestionLi
     if log.learners.empty:
         pretests, plans = read_pretest(vocabulary, pretest, **options), vocabulary.encode(log.frame)
     else:
-        pretests = _without_answers(vocabulary, log.learners) if pretest is None else read_pretest(vocabulary, pretest, **options)
+        pretests = (
+            _without_answers(vocabulary, log.learners)
+            if pretest is None
+            else read_pretest(vocabulary, pretest, **options)
+        )
         _require_pretests(log, pretests.learners)
         plans = vocabulary.encode(log.frame, pretests.learners)
     require_known(log.name, plans.sequences.bank, plans.questions)
@@ -83,5 +90,11 @@ def _require_pretests(questions: Log, learners: pd.Index) -> None:
 
 def _without_answers(vocabulary: Vocabulary, learners: pd.Index) -> Encoded:
     count, nothing = len(learners), np.empty(0, np.int32)
-    sequences = Sequences(vocabulary.bank[:1], nothing, nothing.astype(np.int8), np.zeros(count + 1, np.int64), np.arange(count))
+    sequences = Sequences(
+        vocabulary.bank[:1],
+        nothing,
+        nothing.astype(np.int8),
+        np.zeros(count + 1, np.int64),
+        np.arange(count),
+    )
     return Encoded(sequences, learners, pd.Index([""]), nothing)

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ktsim.data.sequences import Bank, Sequences, shards
 from ktsim.models.base import Questions, State, Tracer, assign, select
@@ -38,15 +37,10 @@ def draw_cutoffs(feedback: Feedback, rng: np.random.Generator, count: int) -> np
     return rng.random(count, np.float32)
 
 
-def respond(tracer: Tracer, state: State, questions: Questions, cutoffs: Tensor) -> Tensor:
-    """One closed-loop step: answer, and take that answer in. Returns P(correct) before it."""
-    p = tracer.predict(state, questions)
-    tracer.observe(state, questions, (p > cutoffs).view(torch.int8))
-    return p
-
-
 @torch.inference_mode()
-def advance(ask: Asker, state: State, sequences: Sequences, cutoffs: np.ndarray | None = None) -> np.ndarray:
+def advance(
+    ask: Asker, state: State, sequences: Sequences, cutoffs: np.ndarray | None = None
+) -> np.ndarray:
     """Move each learner through their sequence, in place.
 
     With cutoffs the learners answer for themselves, and P(correct) at each step is returned.
@@ -55,12 +49,18 @@ def advance(ask: Asker, state: State, sequences: Sequences, cutoffs: np.ndarray 
     tracer, lengths = ask.tracer, sequences.lengths
     # Longest first, so that the learners who are still answering are always the first rows.
     order = np.argsort(-lengths, kind="stable") if (np.diff(lengths) > 0).any() else None
-    rows, starts = (state, sequences.starts) if order is None else (select(state, order), sequences.starts[order])
+    rows, starts = (
+        (state, sequences.starts)
+        if order is None
+        else (select(state, order), sequences.starts[order])
+    )
     active = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]
     at = np.concatenate([starts[:0], *(starts[:count] + step for step, count in enumerate(active))])
 
     items = sequences.items[at]
-    given = torch.from_numpy((sequences.answers if cutoffs is None else cutoffs)[at]).to(tracer.device)
+    given = torch.from_numpy((sequences.answers if cutoffs is None else cutoffs)[at]).to(
+        tracer.device
+    )
     p, begin, size = [given[:0].float()], 0, len(lengths)
     answering = rows
     for count in active.tolist():
@@ -70,7 +70,7 @@ def advance(ask: Asker, state: State, sequences: Sequences, cutoffs: np.ndarray 
         if cutoffs is None:
             tracer.observe(answering, ask(items[step]), given[step])
         else:
-            p.append(respond(tracer, answering, ask(items[step]), given[step]))
+            p.append(tracer.respond(answering, ask(items[step]), given[step]))
     if order is not None:
         assign(state, order, rows)
     result = np.empty(0 if cutoffs is None else len(at), np.float32)
@@ -119,10 +119,14 @@ def rollouts(
         learners = np.arange(first, min(first + size, len(pretests)))
         primed = condition(ask_pretest, pretests.select(learners))
         for begin in range(0, len(learners) * samples, size):
-            row, sample = np.divmod(np.arange(begin, min(begin + size, len(learners) * samples)), samples)
+            row, sample = np.divmod(
+                np.arange(begin, min(begin + size, len(learners) * samples)), samples
+            )
             plan = learners[row] % len(plans)
             for part in shards(plans.lengths[plan], RESPONSES_PER_BLOCK):
                 asked = plans.select(plan[part])
                 cutoffs = draw_cutoffs(feedback, rng, len(asked.items))
                 p = advance(ask, select(primed, row[part]), asked, cutoffs)
-                yield Responses(learners[row[part]], sample[part], asked, p, (p > cutoffs).view(np.int8))
+                yield Responses(
+                    learners[row[part]], sample[part], asked, p, (p > cutoffs).view(np.int8)
+                )

@@ -26,7 +26,6 @@ from ktsim.training.modules import Training
 logger = logging.getLogger(__name__)
 
 
-
 @dataclass(frozen=True)
 class Fitted:
     checkpoint: Checkpoint  # the best weights, on the device that trained them
@@ -34,7 +33,12 @@ class Fitted:
     best_epoch: int
 
 
-def train(split: Split, settings: Settings, folder: Path | None = None, on_epoch: Callable[[Metrics], None] = lambda _: None) -> Fitted:
+def train(
+    split: Split,
+    settings: Settings,
+    folder: Path | None = None,
+    on_epoch: Callable[[Metrics], None] = lambda _: None,
+) -> Fitted:
     """Fit the configured model. With a folder, save as training goes, and resume from there."""
     with _contained(settings["seed"]):
         tracer = build_tracer(settings["model"], split.vocabulary).eval()
@@ -43,17 +47,35 @@ def train(split: Split, settings: Settings, folder: Path | None = None, on_epoch
         kind, arguments = target_and_arguments(settings["model"]["training"])
         module: Training = kind(tracer, split, settings["seed"], **arguments)
 
-        best = KeepBest(lambda: checkpoint.save(folder / MODEL) if folder else None, **settings["early_stopping"])
-        callbacks = [ClosedLoop(module, read_tasks(settings["task"]), **settings["closed_loop"]), best, Progress(on_epoch)]
+        best = KeepBest(
+            lambda: checkpoint.save(folder / MODEL) if folder else None,
+            **settings["early_stopping"],
+        )
+        callbacks = [
+            ClosedLoop(module, read_tasks(settings["task"]), **settings["closed_loop"]),
+            best,
+            Progress(on_epoch),
+        ]
         resume = folder / RESUME if folder else None
-        trainer = _trainer(settings["trainer"] | module.trainer_overrides(), [*callbacks, *([_SaveForResume(resume)] if resume else [])])
+        trainer = _trainer(
+            settings["trainer"] | module.trainer_overrides(),
+            [*callbacks, *([_SaveForResume(resume)] if resume else [])],
+        )
         if settings["trainer"].get("strategy") == "ddp" and trainer.world_size == 1:
             logger.info("This model takes no gradient steps, so it is fitted in one process.")
         processes = f" in each of {trainer.world_size} processes" if trainer.world_size > 1 else ""
-        logger.info("Fitting %s on %d thread(s)%s (%s)", settings["model"]["name"], torch.get_num_threads(), processes, trainer.strategy.root_device.type)
+        logger.info(
+            "Fitting %s on %d thread(s)%s (%s)",
+            settings["model"]["name"],
+            torch.get_num_threads(),
+            processes,
+            trainer.strategy.root_device.type,
+        )
         if resume and resume.exists():
             logger.info("Resuming from %s", resume)
-        trainer.fit(module, ckpt_path=resume if resume and resume.exists() else None, weights_only=True)
+        trainer.fit(
+            module, ckpt_path=resume if resume and resume.exists() else None, weights_only=True
+        )
 
     tracer.load_state_dict(best.weights)
     tracer.eval().move_to(trainer.strategy.root_device)
@@ -64,7 +86,9 @@ def train(split: Split, settings: Settings, folder: Path | None = None, on_epoch
 
 def _trainer(settings: Settings, callbacks: list[pl.Callback]) -> pl.Trainer:
     if not isinstance(settings["max_epochs"], int) or settings["max_epochs"] < 1:
-        raise KtsimError(f"Bad setting trainer.max_epochs={settings['max_epochs']}: give 1 or more.")
+        raise KtsimError(
+            f"Bad setting trainer.max_epochs={settings['max_epochs']}: give 1 or more."
+        )
     try:
         return pl.Trainer(
             **settings,
@@ -84,7 +108,9 @@ def _trainer(settings: Settings, callbacks: list[pl.Callback]) -> pl.Trainer:
 
 
 class _AtomicIO(pl.plugins.io.TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
         save_plain(path, checkpoint)
 
 

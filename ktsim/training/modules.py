@@ -65,7 +65,13 @@ class DirectFit(Training):
         self.automatic_optimization = False
 
     def trainer_overrides(self) -> dict[str, Any]:
-        return {"accelerator": "cpu", "devices": 1, "num_nodes": 1, "strategy": "auto", "max_epochs": 1}
+        return {
+            "accelerator": "cpu",
+            "devices": 1,
+            "num_nodes": 1,
+            "strategy": "auto",
+            "max_epochs": 1,
+        }
 
     def train_dataloader(self) -> range:
         return range(1)
@@ -89,7 +95,7 @@ class GradientDescent(Training):
         split: InstanceOf[Split],
         seed: int,
         learning_rate: Positive,
-        weight_decay: NonNegative,
+        decay: Fraction,
         batch_answers: Count,
         chunk: Count,
         averaging: NonNegative,
@@ -98,10 +104,19 @@ class GradientDescent(Training):
     ) -> None:
         super().__init__(tracer.eval(), split, seed)
         self.stepped = copy.deepcopy(tracer, {id(tracer.vocabulary): tracer.vocabulary}).train()
-        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        tracer.requires_grad_(False)
+        self.learning_rate = learning_rate
         self.chunk, self.window_share, self.window = chunk, window_share, window
-        self.batch_answers = min(batch_answers, max(64, self.answers_per_epoch // FEWEST_STEPS_PER_EPOCH))
-        self.averaged_steps = max(1.0, averaging * min(self.answers_per_epoch / self.batch_answers, 250))
+        self.batch_answers = min(
+            batch_answers, max(64, self.answers_per_epoch // FEWEST_STEPS_PER_EPOCH)
+        )
+        # Both are set per pass over the data, so that one value serves logs of every size.
+        self.averaged_steps = max(
+            1.0, averaging * min(self.answers_per_epoch / self.batch_answers, 250)
+        )
+        self.weight_decay = decay / (
+            learning_rate * max(1, len(self.train_data.items) / self.batch_answers)
+        )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         weights = [weight for weight in self.stepped.parameters() if weight.requires_grad]
@@ -119,7 +134,9 @@ class GradientDescent(Training):
         rng = np.random.default_rng([self.seed, self.current_epoch])
         torch.manual_seed(int(rng.integers(2**62)) + self.global_rank)
         learners = rng.permutation(len(self.train_data))
-        data = self.train_data.select(learners[shards(self.train_data.lengths[learners], ANSWERS_PER_SHARD)[0]])
+        data = self.train_data.select(
+            learners[shards(self.train_data.lengths[learners], ANSWERS_PER_SHARD)[0]]
+        )
         data = _into_windows(data, self.window_share, self.window, rng)
         chunks = _random_pieces(data.starts, data.lengths, self.chunk, rng)
         batches = list(self.stepped.batches(data, *chunks, self.batch_answers, rng))
@@ -127,7 +144,9 @@ class GradientDescent(Training):
         turns = range(max(1, len(batches) // ranks))  # every process must take as many steps
         return _Epoch([batches[(self.global_rank + ranks * turn) % len(batches)] for turn in turns])
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
         return batch
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
@@ -148,7 +167,9 @@ class GradientDescent(Training):
         # The first steps are far from the last, so the average starts short and lengthens.
         share = 1 / min(self.averaged_steps, 1 + self.global_step / 3)
         with torch.no_grad():
-            torch._foreach_lerp_(list(self.tracer.parameters()), list(self.stepped.parameters()), share)
+            torch._foreach_lerp_(
+                list(self.tracer.parameters()), list(self.stepped.parameters()), share
+            )
 
     def on_validation_epoch_start(self) -> None:
         self.log_scores({"train/loss": float(torch.stack(self._losses).sum()) / self._answers})
@@ -167,11 +188,20 @@ class _Epoch:
         return iter(self.batches)
 
 
-def _random_pieces(starts: np.ndarray, lengths: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    return tile(starts, lengths, size, first=np.where(lengths > size, rng.integers(size, size=len(starts)), 0))
+def _random_pieces(
+    starts: np.ndarray, lengths: np.ndarray, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    return tile(
+        starts,
+        lengths,
+        size,
+        first=np.where(lengths > size, rng.integers(size, size=len(starts)), 0),
+    )
 
 
-def _into_windows(data: Sequences, share: float, window: int, rng: np.random.Generator) -> Sequences:
+def _into_windows(
+    data: Sequences, share: float, window: int, rng: np.random.Generator
+) -> Sequences:
     """Cut some learners into windows that forget all before them, as a mid-course pre-test does."""
     whole = rng.random(len(data)) >= share
     starts, lengths = _random_pieces(data.starts[~whole], data.lengths[~whole], window, rng)

@@ -39,16 +39,25 @@ class Tracker:
         import wandb
 
         def table(frame: pd.DataFrame) -> Any:
-            return wandb.Table(columns=list(frame), data=frame.head(TABLE_ROWS).to_numpy(object).tolist())
+            return wandb.Table(
+                columns=list(frame), data=frame.head(TABLE_ROWS).to_numpy(object).tolist()
+            )
 
         with self._guard():
-            logged = {f"tables/{name}": table(frame) for name, frame in tables.items() if name != "curves"}
+            logged = {
+                f"tables/{name}": table(frame) for name, frame in tables.items() if name != "curves"
+            }
             for chart, points in tables["curves"].groupby("chart") if "curves" in tables else ():
                 if chart not in PRIVATE_CHARTS:
-                    logged[f"curves/{chart}"] = wandb.plot.line(table(points), "x", "y", stroke="series", title=str(chart))
+                    logged[f"curves/{chart}"] = wandb.plot.line(
+                        table(points), "x", "y", stroke="series", title=str(chart)
+                    )
             defined = {key: value for key, value in metrics.items() if not math.isnan(value)}
             # Validation scores are in the history by epoch; the summary takes the best epoch's.
-            self.run.log(logged | {key: value for key, value in defined.items() if not key.startswith("val/")})
+            self.run.log(
+                logged
+                | {key: value for key, value in defined.items() if not key.startswith("val/")}
+            )
             self.run.summary.update(defined)
 
     @contextmanager
@@ -63,7 +72,11 @@ class Tracker:
 @contextmanager
 def tracking(settings: Settings, folder: Path, name: str, group: str | None) -> Iterator[Tracker]:
     options = settings["logger"]
-    run = _start(settings, folder, name, options["group"] or group) if options["name"] == "wandb" else None
+    run = (
+        _start(settings, folder, name, options["group"] or group)
+        if options["name"] == "wandb"
+        else None
+    )
     failed = True
     try:
         yield Tracker(run)
@@ -73,7 +86,10 @@ def tracking(settings: Settings, folder: Path, name: str, group: str | None) -> 
             with Tracker(run)._guard():
                 run.finish(exit_code=int(failed))  # or the next job of a sweep would join this run
                 if run.offline:
-                    logger.info("W&B is offline. To upload this run: wandb login, then wandb sync %s", Path(run.dir).parent)
+                    logger.info(
+                        "W&B is offline. To upload this run: wandb login, then wandb sync %s",
+                        Path(run.dir).parent,
+                    )
 
 
 def _start(settings: Settings, folder: Path, name: str, group: str | None) -> Any:
@@ -90,7 +106,9 @@ def _start(settings: Settings, folder: Path, name: str, group: str | None) -> An
                 dir=folder,
                 config=settings,
                 mode=mode,
-                settings=wandb.Settings(console="off", init_timeout=CONNECTION_SECONDS, x_disable_meta=True),
+                settings=wandb.Settings(
+                    console="off", init_timeout=CONNECTION_SECONDS, x_disable_meta=True
+                ),
             )
         except Exception as error:
             logger.warning("W&B could not start %s: %s", mode, str(error).partition("\n")[0])

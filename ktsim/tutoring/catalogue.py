@@ -45,5 +45,7 @@ class Catalogue:
 def draw_from(mask: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """[rows, count]: random places at which each row of the mask is set. None may be empty."""
     offsets = offsets_of(np.count_nonzero(mask, axis=1))
-    picks = offsets[:-1, None] + (rng.random((len(mask), count)) * np.diff(offsets)[:, None]).astype(int)
+    picks = offsets[:-1, None] + (
+        rng.random((len(mask), count)) * np.diff(offsets)[:, None]
+    ).astype(int)
     return np.nonzero(mask)[1][picks]

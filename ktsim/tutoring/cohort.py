@@ -35,28 +35,50 @@ class Cohort:
 
 
 def enrol(
-    ask: Asker, catalogue: Catalogue, log: pd.DataFrame | None, pretest: int, posttest: int, target_skills: Sequence[object] | None
+    ask: Asker,
+    catalogue: Catalogue,
+    log: pd.DataFrame | None,
+    pretest: int,
+    posttest: int,
+    target_skills: Sequence[object] | None,
 ) -> Cohort:
     """Its chance is fixed, so that every simulator of a course gets the same tests."""
     rng = np.random.default_rng(0)
-    pretests, state = _simulated(ask, catalogue, pretest, rng) if log is None else _logged(ask, log, pretest)
+    pretests, state = (
+        _simulated(ask, catalogue, pretest, rng) if log is None else _logged(ask, log, pretest)
+    )
     items = pretests.items.reshape(len(pretests), pretest)
     outcomes = np.zeros((2, len(items), len(catalogue.skills) + 1), np.int16)
-    np.add.at(outcomes, (pretests.answers[:, None], pretests.owners[:, None], pretests.bank.skills[pretests.items]), 1)
+    np.add.at(
+        outcomes,
+        (pretests.answers[:, None], pretests.owners[:, None], pretests.bank.skills[pretests.items]),
+        1,
+    )
     outcomes = outcomes[..., 1:]
 
     targets = outcomes.any(0)
     if target_skills is not None:
         names = [as_id(skill) for skill in target_skills]
         if unknown := [name for name in names if name not in catalogue.skills[catalogue.teachable]]:
-            raise KtsimError(f"No target skill {listing(unknown)}. The model has {listing(catalogue.skills)}.")
+            raise KtsimError(
+                f"No target skill {listing(unknown)}. The model has {listing(catalogue.skills)}."
+            )
         targets[:] = catalogue.skills.isin(names)
     targets &= catalogue.teachable
     targets[~targets.any(1)] = catalogue.teachable
 
     exam = catalogue.items[catalogue.draw_questions(draw_from(targets, posttest, rng), rng)]
     questions = catalogue.of_item[pretests.bank.question[items]]
-    return Cohort(state, pretests.learners, questions, pretests.answers.reshape(items.shape), outcomes, targets, exam, expected_scores(ask, state, exam))
+    return Cohort(
+        state,
+        pretests.learners,
+        questions,
+        pretests.answers.reshape(items.shape),
+        outcomes,
+        targets,
+        exam,
+        expected_scores(ask, state, exam),
+    )
 
 
 @torch.inference_mode()
@@ -64,7 +86,12 @@ def expected_scores(ask: Asker, state: State, exam: np.ndarray) -> np.ndarray:
     """The mean P(correct) over each learner's exam, which is not answered and so teaches nothing."""
     size = ask.tracer.learners_per_block
     blocks = [slice(begin, begin + size) for begin in range(0, len(exam), size)]
-    means = [ask.tracer.mean_p_correct(select(state, rows), [ask(items) for items in exam[rows].T.copy()]) for rows in blocks]
+    means = [
+        ask.tracer.mean_p_correct(
+            select(state, rows), [ask(items) for items in exam[rows].T.copy()]
+        )
+        for rows in blocks
+    ]
     return torch.cat(means).cpu().numpy().astype(np.float64)
 
 
@@ -75,19 +102,33 @@ def _logged(ask: Asker, log: pd.DataFrame, length: int) -> tuple[Sequences, Stat
     starts, lengths = tile(histories.starts, histories.lengths, max(STRIDE, length))
     starts = starts[lengths >= length]
     if not len(starts) or not histories.bank.skills.any():
-        raise KtsimError(f"No learner in the log has {length} answers on this model's course. Check the log, or lower pretest.")
+        raise KtsimError(
+            f"No learner in the log has {length} answers on this model's course. Check the log, or lower pretest."
+        )
     starts = starts[np.linspace(0, len(starts) - 1, min(len(starts), MOST_LEARNERS)).astype(int)]
     pretests = histories.cut(starts, length)
     if isinstance(tracer, TrueLearners):
-        return pretests, tracer.recall(encoded, pretests.learners, starts - histories.starts[pretests.learners] + length)
+        return pretests, tracer.recall(
+            encoded, pretests.learners, starts - histories.starts[pretests.learners] + length
+        )
     return pretests, condition(Asker(tracer, histories.bank), pretests)
 
 
-def _simulated(ask: Asker, catalogue: Catalogue, length: int, rng: np.random.Generator) -> tuple[Sequences, State]:
+def _simulated(
+    ask: Asker, catalogue: Catalogue, length: int, rng: np.random.Generator
+) -> tuple[Sequences, State]:
     """New learners answer random questions on a few skills each."""
     everything = np.broadcast_to(catalogue.teachable, (MOST_LEARNERS, len(catalogue.skills)))
     skills = draw_from(everything, -(-length // 5), rng).repeat(5, axis=1)[:, :length]
     items = catalogue.items[catalogue.draw_questions(skills, rng)].ravel()
-    plans = Sequences(ask.bank, items, np.zeros(len(items), np.int8), np.arange(MOST_LEARNERS + 1) * length, np.arange(MOST_LEARNERS))
+    plans = Sequences(
+        ask.bank,
+        items,
+        np.zeros(len(items), np.int8),
+        np.arange(MOST_LEARNERS + 1) * length,
+        np.arange(MOST_LEARNERS),
+    )
     state, cutoffs = ask.tracer.start(MOST_LEARNERS), draw_cutoffs("sampled", rng, len(items))
-    return replace(plans, answers=(advance(ask, state, plans, cutoffs) > cutoffs).view(np.int8)), state
+    return replace(
+        plans, answers=(advance(ask, state, plans, cutoffs) > cutoffs).view(np.int8)
+    ), state

@@ -47,50 +47,95 @@ def compare(
     the same in every column. Other keywords go to the environment.
     """
     lead: Simulator = next(iter(simulators.values()))
-    if strangers := [name for name, other in simulators.items() if set(other.questions) != set(lead.questions) or not other.skills.equals(lead.skills)]:
-        raise KtsimError(f"{strangers[0]} has other questions or skills than the first simulator. Train all on one dataset.")
-    envs = {name: TutoringVectorEnv(episodes, checkpoint=simulator, log=log, actions="question", **environment) for name, simulator in simulators.items()}
+    if strangers := [
+        name
+        for name, other in simulators.items()
+        if set(other.questions) != set(lead.questions) or not other.skills.equals(lead.skills)
+    ]:
+        raise KtsimError(
+            f"{strangers[0]} has other questions or skills than the first simulator. Train all on one dataset."
+        )
+    envs = {
+        name: TutoringVectorEnv(
+            episodes, checkpoint=simulator, log=log, actions="question", **environment
+        )
+        for name, simulator in simulators.items()
+    }
     first = next(iter(envs.values()))
     members = np.resize(np.random.default_rng(seed).permutation(len(first.cohort)), episodes)
-    familiarity = Familiarity(first.catalogue, lead.vocabulary.encode(read(training_log).frame).sequences)
+    familiarity = Familiarity(
+        first.catalogue, lead.vocabulary.encode(read(training_log).frame).sequences
+    )
     real_surprise = np.sort(familiarity.surprise(first.cohort.questions))
     owners, weights = resample_weights(first.cohort.learners[members])
     weights = weights[owners] / weights[owners].sum(0)
-    ask, mean_correct = Asker(lead.tracer, lead.vocabulary.usual), lead.vocabulary.question_means[first.catalogue.items]
+    ask, mean_correct = (
+        Asker(lead.tracer, lead.vocabulary.usual),
+        lead.vocabulary.question_means[first.catalogue.items],
+    )
 
     rows, resampled = [], {}
     for name, policy in (policies or POLICIES).items():
         logger.info("Playing %s", name)
         for simulator, env in envs.items():
-            advisor = Advisor(ask, first.catalogue, select(first.cohort.state, members), familiarity.usual_place, mean_correct)
+            advisor = Advisor(
+                ask,
+                first.catalogue,
+                select(first.cohort.state, members),
+                familiarity.usual_place,
+                mean_correct,
+            )
             rewards, asked = _play(env, policy, advisor, members, seed)
             resampled[name, simulator] = rewards @ weights
             low, high = interval("", resampled[name, simulator]).values()
-            strangeness = np.searchsorted(real_surprise, np.median(familiarity.surprise(asked))) / len(real_surprise)
+            strangeness = np.searchsorted(
+                real_surprise, np.median(familiarity.surprise(asked))
+            ) / len(real_surprise)
             flag = "far from the training sequences" if strangeness > FAR else ""
             rows.append((name, simulator, rewards.mean(), low, high, strangeness, flag))
 
-    table = pd.DataFrame(rows, columns=["policy", "simulator", "gain", "low", "high", "strangeness", "flag"])
+    table = pd.DataFrame(
+        rows, columns=["policy", "simulator", "gain", "low", "high", "strangeness", "flag"]
+    )
     draws = pd.DataFrame(resampled)
-    verdicts = pd.DataFrame({"simulator": list(envs), "flag": [_doubts(draws.xs(name, axis=1, level=1), first.cost * first.budget) for name in envs]})
+    verdicts = pd.DataFrame(
+        {
+            "simulator": list(envs),
+            "flag": [
+                _doubts(draws.xs(name, axis=1, level=1), first.cost * first.budget) for name in envs
+            ],
+        }
+    )
     if TRUTH in envs:
         gains = table.pivot(index="policy", columns="simulator", values="gain")
         verdicts["rank_agreement"] = gains.corr(method="spearman")[TRUTH][list(envs)].to_numpy()
     return Comparison(table, verdicts)
 
 
-def _play(env: TutoringVectorEnv, policy: Policy, advisor: Advisor, members: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _play(
+    env: TutoringVectorEnv, policy: Policy, advisor: Advisor, members: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
     """One episode in each environment: its total reward, and the questions that were recommended."""
     observation, _ = env.reset(seed=seed, options={"members": members})
-    rng, totals, running = np.random.default_rng([seed, 1]), np.zeros(env.num_envs), np.ones(env.num_envs, bool)
+    rng, totals, running = (
+        np.random.default_rng([seed, 1]),
+        np.zeros(env.num_envs),
+        np.ones(env.num_envs, bool),
+    )
     asked = np.full((env.num_envs, env.budget), -1)
     for step in range(env.budget):
-        actions = np.asarray(policy(View(observation, step, env.budget, env.catalogue, advisor, rng)))
+        actions = np.asarray(
+            policy(View(observation, step, env.budget, env.catalogue, advisor, rng))
+        )
         if actions.shape != running.shape:
-            raise KtsimError(f"A policy must return one action for each of the {len(running)} learners, not shape {actions.shape}.")
+            raise KtsimError(
+                f"A policy must return one action for each of the {len(running)} learners, not shape {actions.shape}."
+            )
         observation, rewards, done, _, _ = env.step(np.where(running, actions, env.stop))
         totals += rewards * running
-        questions, answers = (observation[name][:, env.pretest + step] for name in ("questions", "answers"))
+        questions, answers = (
+            observation[name][:, env.pretest + step] for name in ("questions", "answers")
+        )
         asked[running, step] = questions[running]
         advisor.note(np.maximum(questions, 0), np.maximum(answers, 0))
         if not (running := running & ~done).any():
@@ -106,6 +151,10 @@ def _doubts(draws: pd.DataFrame, full_cost: float) -> str:
         for name in draws
         if name in PROBES and (draws[name] - sensible.mean(axis=1)).quantile(0.025) > 0
     ]
-    if harmful := [name for name in draws if name in (*SENSIBLE, "random") and draws[name].quantile(0.975) + full_cost < 0]:
+    if harmful := [
+        name
+        for name in draws
+        if name in (*SENSIBLE, "random") and draws[name].quantile(0.975) + full_cost < 0
+    ]:
         doubts.append(f"practice lowers scores under {', '.join(harmful)}")
     return "; ".join(doubts)

@@ -14,7 +14,7 @@ from ktsim.api import load
 from ktsim.data.reading.log import read
 from ktsim.errors import Count, KtsimError, NonNegative, Whole, checked
 from ktsim.models.base import State, assign, select
-from ktsim.simulation.rollout import Asker, Feedback, draw_cutoffs, respond
+from ktsim.simulation.rollout import Asker, Feedback, draw_cutoffs
 from ktsim.simulation.simulator import Simulator
 from ktsim.tutoring.catalogue import Catalogue
 from ktsim.tutoring.cohort import enrol, expected_scores
@@ -54,9 +54,20 @@ class TutoringVectorEnv(VectorEnv):
         self.reward, self.cost, self.feedback = reward, cost, feedback
         self.catalogue = Catalogue(simulator.vocabulary)
         self._ask = Asker(simulator.tracer, simulator.vocabulary.usual)
-        self.cohort = enrol(self._ask, self.catalogue, None if log is None else read(log).frame, pretest, posttest, target_skills)
+        self.cohort = enrol(
+            self._ask,
+            self.catalogue,
+            None if log is None else read(log).frame,
+            pretest,
+            posttest,
+            target_skills,
+        )
 
-        questions, skills, steps = len(self.catalogue.questions), len(self.catalogue.skills), pretest + budget
+        questions, skills, steps = (
+            len(self.catalogue.questions),
+            len(self.catalogue.skills),
+            pretest + budget,
+        )
         self.stop = questions if actions == "question" else skills
         self.single_action_space = spaces.Discrete(self.stop + 1)
         self.single_observation_space = spaces.Dict(
@@ -71,24 +82,35 @@ class TutoringVectorEnv(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self._state: State = {}
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
         """`options` may hold a `reset_mask`, or the `members` of the cohort to enrol."""
         super().reset(seed=seed)
         options = options or {}
         if not self._state:
             self._state = select(self.cohort.state, np.zeros(self.num_envs, int))
             self._member, self._done = np.zeros(self.num_envs, int), np.zeros(self.num_envs, bool)
-            self._seen = {name: np.zeros(box.shape, box.dtype) for name, box in self.observation_space.items()}
-        self._begin(np.flatnonzero(options.get("reset_mask", np.ones(self.num_envs))), options.get("members"))
+            self._seen = {
+                name: np.zeros(box.shape, box.dtype) for name, box in self.observation_space.items()
+            }
+        self._begin(
+            np.flatnonzero(options.get("reset_mask", np.ones(self.num_envs))),
+            options.get("members"),
+        )
         return self._observe(), self._info()
 
-    def step(self, actions: Any) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(
+        self, actions: Any
+    ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         actions, restarting = self._checked(actions), self._done.copy()
         # Drawn for everyone, so that a learner's luck does not depend on who else has stopped.
         cutoffs = draw_cutoffs(self.feedback, self.np_random, self.num_envs)
         practising = (actions != self.stop) & ~restarting
         if self.actions == "skill":
-            actions = self.catalogue.draw_questions(np.where(practising, actions, self.catalogue.teachable.argmax()), self.np_random)
+            actions = self.catalogue.draw_questions(
+                np.where(practising, actions, self.catalogue.teachable.argmax()), self.np_random
+            )
         if len(rows := np.flatnonzero(practising)):
             self._practise(rows, actions[rows], cutoffs[rows])
 
@@ -99,13 +121,23 @@ class TutoringVectorEnv(VectorEnv):
         if restarting.any():
             self._begin(np.flatnonzero(restarting))
         info = self._info() | {"gain": gains, "_gain": self._done.copy()}
-        return self._observe(), rewards + gains, self._done.copy(), np.zeros(self.num_envs, bool), info
+        return (
+            self._observe(),
+            rewards + gains,
+            self._done.copy(),
+            np.zeros(self.num_envs, bool),
+            info,
+        )
 
     def action_masks(self) -> np.ndarray:
         """[environments, actions], read-only. Stopping is always allowed."""
         allowed = self._seen["targets"] > 0 if self.targets_only else self.catalogue.teachable[None]
         if self.actions == "question":
-            allowed = self.catalogue.questions_on(allowed) if self.targets_only else np.ones((1, self.stop), bool)
+            allowed = (
+                self.catalogue.questions_on(allowed)
+                if self.targets_only
+                else np.ones((1, self.stop), bool)
+            )
         allowed = np.hstack([allowed, np.ones((len(allowed), 1), bool)])
         if not self.repeats and self.actions == "question":
             allowed = np.broadcast_to(allowed, (self.num_envs, self.stop + 1)).copy()
@@ -118,7 +150,9 @@ class TutoringVectorEnv(VectorEnv):
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
         actions = np.asarray(given)
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
-            raise KtsimError(f"Give one whole number for each of the {self.num_envs} environment(s), not {given!r:.60}.")
+            raise KtsimError(
+                f"Give one whole number for each of the {self.num_envs} environment(s), not {given!r:.60}."
+            )
         valid = (actions >= 0) & (actions <= self.stop)
         valid &= self._mask[np.arange(self.num_envs), actions * valid]
         if (invalid := ~valid & ~self._done).any():
@@ -132,7 +166,11 @@ class TutoringVectorEnv(VectorEnv):
     @torch.inference_mode()
     def _begin(self, rows: np.ndarray, members: Sequence[int] | None = None) -> None:
         cohort, seen = self.cohort, self._seen
-        chosen = self.np_random.integers(len(cohort), size=len(rows)) if members is None else np.asarray(members)
+        chosen = (
+            self.np_random.integers(len(cohort), size=len(rows))
+            if members is None
+            else np.asarray(members)
+        )
         if len(rows) == self.num_envs:
             self._state = select(cohort.state, chosen)
         else:
@@ -146,7 +184,11 @@ class TutoringVectorEnv(VectorEnv):
     @torch.inference_mode()
     def _practise(self, rows: np.ndarray, questions: np.ndarray, cutoffs: np.ndarray) -> None:
         tracer, seen, state = self._ask.tracer, self._seen, self._rows(rows)
-        p = respond(tracer, state, self._ask(self.catalogue.items[questions]), torch.from_numpy(cutoffs).to(tracer.device))
+        p = tracer.respond(
+            state,
+            self._ask(self.catalogue.items[questions]),
+            torch.from_numpy(cutoffs).to(tracer.device),
+        )
         if state is not self._state:
             assign(self._state, rows, state)
         answers = p.cpu().numpy() > cutoffs
@@ -165,7 +207,11 @@ class TutoringVectorEnv(VectorEnv):
         if self.reward == "raw":
             return gains
         # A gain is a share of what there was to gain; a loss, of what there was to lose.
-        return np.where(gains > 0, gains * (before < PERFECT) / (1 - np.minimum(before, PERFECT)), gains / np.maximum(before, 1e-9))
+        return np.where(
+            gains > 0,
+            gains * (before < PERFECT) / (1 - np.minimum(before, PERFECT)),
+            gains / np.maximum(before, 1e-9),
+        )
 
     def _rows(self, rows: np.ndarray) -> State:
         return self._state if len(rows) == self.num_envs else select(self._state, rows)
@@ -184,10 +230,15 @@ class TutoringEnv(gymnasium.Env):
     def __init__(self, **options: Any) -> None:
         self.batch = TutoringVectorEnv(1, **options)
         self.catalogue, self.stop = self.batch.catalogue, self.batch.stop
-        self.action_space, self.observation_space = self.batch.single_action_space, self.batch.single_observation_space
+        self.action_space, self.observation_space = (
+            self.batch.single_action_space,
+            self.batch.single_observation_space,
+        )
         self._running = False
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         self.batch.np_random, self._running = self.np_random, True
         observation, _ = self.batch.reset(options=options)
@@ -198,7 +249,9 @@ class TutoringEnv(gymnasium.Env):
             raise gymnasium.error.ResetNeeded("Call reset() to begin an episode.")
         observation, rewards, done, _, batch_info = self.batch.step(np.asarray(action).reshape(-1))
         self._running = not done[0]
-        info = {"action_mask": batch_info["action_mask"][0].copy()} | ({"gain": float(batch_info["gain"][0])} if done[0] else {})
+        info = {"action_mask": batch_info["action_mask"][0].copy()} | (
+            {"gain": float(batch_info["gain"][0])} if done[0] else {}
+        )
         return _first(observation), float(rewards[0]), bool(done[0]), False, info
 
     def action_masks(self) -> np.ndarray:

@@ -16,19 +16,29 @@ class Familiarity:
         asked = catalogue.of_item[log.bank.question[log.items]]
         size, known = len(catalogue.questions), asked >= 0
         counts = np.bincount(asked[known], minlength=size)
-        self.usual_place = (np.bincount(asked[known], log.steps[known], size) + log.steps.mean()) / (counts + 1)
+        self.usual_place = (
+            np.bincount(asked[known], log.steps[known], size) + log.steps.mean()
+        ) / (counts + 1)
 
         self._skill = catalogue.question_skills[:, 0] + 1
         by_skill = np.bincount(self._skill, counts + 1)
-        self._skill_share, self._share_of_skill = by_skill / by_skill.sum(), (counts + 1) / by_skill[self._skill]
+        self._skill_share, self._share_of_skill = (
+            by_skill / by_skill.sum(),
+            (counts + 1) / by_skill[self._skill],
+        )
         follows = known[1:] & known[:-1] & (log.steps[1:] > 0)
         before, after = asked[:-1][follows], asked[1:][follows]
-        self._questions, self._skills = _Bigram(before, after), _Bigram(self._skill[before], self._skill[after])
+        self._questions, self._skills = (
+            _Bigram(before, after),
+            _Bigram(self._skill[before], self._skill[after]),
+        )
 
     def surprise(self, questions: np.ndarray) -> np.ndarray:
         """For each row of [sequences, steps], the mean surprisal of its transitions, in nats."""
         before, after = questions[:, :-1], questions[:, 1:]
-        skill = self._skills.chance(self._skill[before], self._skill[after], self._skill_share[self._skill[after]])
+        skill = self._skills.chance(
+            self._skill[before], self._skill[after], self._skill_share[self._skill[after]]
+        )
         chance = self._questions.chance(before, after, skill * self._share_of_skill[after])
         asked = (before >= 0) & (after >= 0)
         return -(np.log(chance) * asked).sum(1) / np.maximum(asked.sum(1), 1)
@@ -36,7 +46,9 @@ class Familiarity:
 
 class _Bigram:
     def __init__(self, before: np.ndarray, after: np.ndarray) -> None:
-        self.pairs, self.totals = (pd.Series(keys).value_counts() for keys in (before << 32 | after, before))
+        self.pairs, self.totals = (
+            pd.Series(keys).value_counts() for keys in (before << 32 | after, before)
+        )
 
     def chance(self, before: np.ndarray, after: np.ndarray, coarser: np.ndarray) -> np.ndarray:
         pairs = self.pairs.reindex((before << 32 | after).ravel(), fill_value=0).to_numpy()

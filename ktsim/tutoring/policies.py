@@ -34,12 +34,28 @@ class Advisor:
     def p_correct(self, questions: np.ndarray) -> np.ndarray:
         """[learners, candidates]"""
         state, tracer = self._current(), self.ask.tracer
-        return torch.stack([tracer.predict(state, self.ask(items)) for items in self.catalogue.items[questions.T]], 1).cpu().numpy()
+        return (
+            torch.stack(
+                [
+                    tracer.predict(state, self.ask(items))
+                    for items in self.catalogue.items[questions.T]
+                ],
+                1,
+            )
+            .cpu()
+            .numpy()
+        )
 
     @torch.inference_mode()
     def mastery(self, skills: np.ndarray) -> np.ndarray:
         """[learners, candidates]"""
-        return torch.stack([self.ask.tracer.mastery_of(self._current(), column + 1) for column in skills.T], 1).cpu().numpy()
+        return (
+            torch.stack(
+                [self.ask.tracer.mastery_of(self._current(), column + 1) for column in skills.T], 1
+            )
+            .cpu()
+            .numpy()
+        )
 
     def score_after(self, questions: np.ndarray, answer: int, exam: np.ndarray) -> np.ndarray:
         """The expected score on an exam, were each learner to give this answer to their question."""
@@ -56,7 +72,11 @@ class Advisor:
     @torch.inference_mode()
     def _observe(self, state: State, questions: np.ndarray, answers: np.ndarray) -> None:
         tracer = self.ask.tracer
-        tracer.observe(state, self.ask(self.catalogue.items[questions]), torch.from_numpy(answers).to(tracer.device))
+        tracer.observe(
+            state,
+            self.ask(self.catalogue.items[questions]),
+            torch.from_numpy(answers).to(tracer.device),
+        )
 
 
 @dataclass
@@ -124,7 +144,10 @@ def target_success(view: View) -> np.ndarray:
 def lookahead(view: View) -> np.ndarray:
     """The candidate after which, over both answers, a mock post-test is expected to go best."""
     questions, exam = view.target_questions(CANDIDATES // 2), view.target_questions(CANDIDATES)
-    wrong, right = (np.column_stack([view.advisor.score_after(q, answer, exam) for q in questions.T]) for answer in (0, 1))
+    wrong, right = (
+        np.column_stack([view.advisor.score_after(q, answer, exam) for q in questions.T])
+        for answer in (0, 1)
+    )
     return _best(questions, wrong + view.advisor.p_correct(questions) * (right - wrong))
 
 
@@ -137,11 +160,15 @@ def repeat_one(view: View) -> np.ndarray:
 
 def easiest_only(view: View) -> np.ndarray:
     """A probe: the course's easiest questions, whatever their skills."""
-    easiest = np.argsort(-view.advisor.mean_correct, kind="stable")[: max(1, min(view.budget, view.stop // 20))]
+    easiest = np.argsort(-view.advisor.mean_correct, kind="stable")[
+        : max(1, min(view.budget, view.stop // 20))
+    ]
     return np.full(view.learners, easiest[view.step % len(easiest)])
 
 
-SENSIBLE: dict[str, Policy] = {p.__name__: p for p in (curriculum, lowest_mastery, target_success, lookahead)}
+SENSIBLE: dict[str, Policy] = {
+    p.__name__: p for p in (curriculum, lowest_mastery, target_success, lookahead)
+}
 PROBES: dict[str, Policy] = {p.__name__: p for p in (repeat_one, easiest_only)}
 POLICIES: dict[str, Policy] = {"no_practice": no_practice, "random": random, **SENSIBLE, **PROBES}
 

@@ -18,7 +18,9 @@ HIDDEN = 64
 
 def features(observation: Observation, budget: int) -> np.ndarray:
     counts = [np.log1p(observation[name]) / 2 for name in ("rights", "wrongs")]
-    return np.hstack([*counts, observation["targets"], observation["remaining"] / budget]).astype(np.float32)
+    return np.hstack([*counts, observation["targets"], observation["remaining"] / budget]).astype(
+        np.float32
+    )
 
 
 class TrainedPolicy:
@@ -30,12 +32,20 @@ class TrainedPolicy:
     def __call__(self, view: View) -> np.ndarray:
         catalogue = view.catalogue
         if catalogue.skills.tolist() != self.skills:
-            raise KtsimError("This policy was trained on other skills. Use a simulator of its course.")
+            raise KtsimError(
+                "This policy was trained on other skills. Use a simulator of its course."
+            )
         values = torch.from_numpy(features(view.observation, view.budget))
-        for layer, (weight, bias) in enumerate(zip(self.weights[::2], self.weights[1::2], strict=True)):
+        for layer, (weight, bias) in enumerate(
+            zip(self.weights[::2], self.weights[1::2], strict=True)
+        ):
             values = nn.functional.linear(values.tanh() if layer else values, weight, bias)
         merit = values.numpy() + view.rng.gumbel(size=values.shape)
-        merit[:, :-1] = np.where(view.observation["targets"] if self.targets_only else catalogue.teachable, merit[:, :-1], -np.inf)
+        merit[:, :-1] = np.where(
+            view.observation["targets"] if self.targets_only else catalogue.teachable,
+            merit[:, :-1],
+            -np.inf,
+        )
         questions = catalogue.draw_questions(merit[:, :-1].argmax(1), view.rng)
         return np.where(merit.argmax(1) == len(self.skills), view.stop, questions)
 
@@ -63,7 +73,9 @@ def train_ppo(
 
         from ktsim.tutoring.sb3 import Adapter, Reporter
     except ImportError:
-        raise KtsimError('PPO needs an extra. In the ktsim checkout, run: pip install ".[ppo]"') from None
+        raise KtsimError(
+            'PPO needs an extra. In the ktsim checkout, run: pip install ".[ppo]"'
+        ) from None
     if env.actions != "skill":
         raise KtsimError("PPO chooses skills. Make the environment with actions='skill'.")
     agent = MaskablePPO(
@@ -81,5 +93,10 @@ def train_ppo(
     )
     agent.set_logger(Logger(folder=None, output_formats=[]))
     agent.learn(steps, callback=Reporter(on_update))
-    layers = [*agent.policy.mlp_extractor.policy_net.parameters(), *agent.policy.action_net.parameters()]
-    return TrainedPolicy(env.catalogue.skills.tolist(), env.targets_only, [w.detach().clone() for w in layers])
+    layers = [
+        *agent.policy.mlp_extractor.policy_net.parameters(),
+        *agent.policy.action_net.parameters(),
+    ]
+    return TrainedPolicy(
+        env.catalogue.skills.tolist(), env.targets_only, [w.detach().clone() for w in layers]
+    )

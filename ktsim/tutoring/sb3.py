@@ -16,11 +16,15 @@ REWARD_SCALE = 10.0  # gains are a few hundredths, too little beside the other t
 class Adapter(VecEnv):
     """Restarts a finished episode within the same step, as Stable-Baselines3 expects."""
 
-    def __init__(self, env: TutoringVectorEnv, features: Callable[[Observation], np.ndarray]) -> None:
+    def __init__(
+        self, env: TutoringVectorEnv, features: Callable[[Observation], np.ndarray]
+    ) -> None:
         self.env, self.features = env, features
         self.returns, self.finished = np.zeros(env.num_envs), list[float]()
         size = features(env.reset()[0]).shape[1]
-        super().__init__(env.num_envs, spaces.Box(0, np.inf, (size,), np.float32), env.single_action_space)
+        super().__init__(
+            env.num_envs, spaces.Box(0, np.inf, (size,), np.float32), env.single_action_space
+        )
 
     def reset(self) -> np.ndarray:
         return self.features(self.env.reset(seed=self._seeds[0])[0])
@@ -37,7 +41,9 @@ class Adapter(VecEnv):
             observation, _ = self.env.reset(options={"reset_mask": done})
         return self.features(observation), REWARD_SCALE * rewards, done, [{} for _ in done]
 
-    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any
+    ) -> list[Any]:
         return list(getattr(self.env, method_name)(*args, **kwargs))
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
@@ -65,5 +71,7 @@ class Reporter(BaseCallback):
 
     def _on_rollout_end(self) -> None:
         assert isinstance(adapter := self.training_env, Adapter)
-        self.on_update({"ppo/steps": self.num_timesteps, "ppo/reward": float(np.mean(adapter.finished))})
+        self.on_update(
+            {"ppo/steps": self.num_timesteps, "ppo/reward": float(np.mean(adapter.finished))}
+        )
         adapter.finished.clear()

@@ -20,7 +20,9 @@ class TrueLearners(Tracer):
     def __init__(self, seed: int, learners: int) -> None:
         self.course, self.seed, self.learners = Course.generate(seed), seed, learners
         questions = self.course.catalogue()
-        super().__init__(Vocabulary.build(questions.assign(correct=0), np.zeros(len(questions), bool)))
+        super().__init__(
+            Vocabulary.build(questions.assign(correct=0), np.zeros(len(questions), bool))
+        )
         self._in_course = np.append(0, self.course.questions.get_indexer(self.vocabulary.questions))
 
     def start(self, count: int) -> State:
@@ -30,17 +32,27 @@ class TrueLearners(Tracer):
         """The very learners of the demo log, as they were after this many of their answers."""
         numbers = self.course.learner_ids(self.learners).get_indexer(log.learners[learners])
         if (numbers < 0).any():
-            raise KtsimError("The true learners know only the demo's own log. Give that, or no log.")
+            raise KtsimError(
+                "The true learners know only the demo's own log. Give that, or no log."
+            )
         state = select(self._enrol(self.learners, self.course.generator(self.seed)), numbers)
-        advance(Asker(self, log.sequences.bank), state, log.sequences.cut(log.sequences.starts[learners], steps))
+        advance(
+            Asker(self, log.sequences.bank),
+            state,
+            log.sequences.cut(log.sequences.starts[learners], steps),
+        )
         return state
 
     def forward(self, sequences: Sequences) -> Tensor:
         cutoffs = np.zeros(len(sequences.items), np.float32)
-        return torch.from_numpy(advance(Asker(self, sequences.bank), self.start(len(sequences)), sequences, cutoffs))
+        return torch.from_numpy(
+            advance(Asker(self, sequences.bank), self.start(len(sequences)), sequences, cutoffs)
+        )
 
     def predict(self, state: State, questions: Questions) -> Tensor:
-        p = self.course.p_correct(state["ability"].numpy(), state["knowledge"].numpy(), self._asked(questions))
+        p = self.course.p_correct(
+            state["ability"].numpy(), state["knowledge"].numpy(), self._asked(questions)
+        )
         return torch.from_numpy(p).float()
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
@@ -51,7 +63,13 @@ class TrueLearners(Tracer):
         return state["knowledge"][np.arange(len(skills)), in_course]
 
     def _enrol(self, count: int, rng: np.random.Generator) -> State:
-        return dict(zip(("ability", "knowledge"), map(torch.from_numpy, self.course.enrol(count, rng)), strict=True))
+        return dict(
+            zip(
+                ("ability", "knowledge"),
+                map(torch.from_numpy, self.course.enrol(count, rng)),
+                strict=True,
+            )
+        )
 
     def _asked(self, questions: Questions) -> np.ndarray:
         if not questions.bank.question[questions.rows].all():

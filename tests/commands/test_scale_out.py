@@ -14,7 +14,9 @@ def test_the_study_narrows_goes_on_past_a_failure_and_skips_finished_jobs(comman
     arguments = ["-m", "experiment=dissertation", "dataset=spanish,demo", "model=bkt_f", *QUICK[2:]]
     written = set()
     for _ in range(2):
-        with pytest.raises(SystemExit, match=r"(?s)1 job\(s\) failed.*spanish/preprocessed_data_train.csv"):
+        with pytest.raises(
+            SystemExit, match=r"(?s)1 job\(s\) failed.*spanish/preprocessed_data_train.csv"
+        ):
             command("train", *arguments)
         [metrics] = Path("runs").glob("*/1/metrics.json")
         written.add(metrics.stat().st_mtime_ns)
@@ -26,14 +28,30 @@ def test_the_study_narrows_goes_on_past_a_failure_and_skips_finished_jobs(comman
 
 def test_the_study_has_dkt_with_both_inputs(command):
     def embedding(model, dataset):
-        return yaml.safe_load(command("train", f"model={model}", f"dataset={dataset}", "--cfg", "job", "--resolve"))["model"]["embedding"]
+        return yaml.safe_load(
+            command("train", f"model={model}", f"dataset={dataset}", "--cfg", "job", "--resolve")
+        )["model"]["embedding"]
 
-    assert [embedding(m, d) for d in ("statics", "spanish") for m in ("dkt", "variants/dkt_other_inputs")] == ["question", "skill", "skill", "question"]
+    assert [
+        embedding(m, d)
+        for d in ("statics", "spanish")
+        for m in ("dkt", "variants/dkt_other_inputs")
+    ] == ["question", "skill", "skill", "question"]
 
 
 def test_joblib_folds_do_not_oversubscribe(tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
-    done = run_script(tmp_path, "-m", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "model=bkt", "split.folds=2", "split.fold=0,1", *QUICK, "hydra.sweep.dir=cv")
+    done = run_script(
+        tmp_path,
+        "-m",
+        "hydra/launcher=joblib",
+        "hydra.launcher.n_jobs=2",
+        "model=bkt",
+        "split.folds=2",
+        "split.fold=0,1",
+        *QUICK,
+        "hydra.sweep.dir=cv",
+    )
     assert done.returncode == 0, done.stderr
     assert [metrics_in(tmp_path / f"cv/{job}")["test/next/n"] for job in (0, 1)] == [20 * 70] * 2
     assert done.stdout.count(f"on {max(1, len(os.sched_getaffinity(0)) // 2)} thread") == 2
@@ -41,19 +59,43 @@ def test_joblib_folds_do_not_oversubscribe(tmp_path, monkeypatch):
 
 
 def test_submitit(tmp_path, command):
-    done = run_script(tmp_path, "-m", "hydra/launcher=submitit_local", "model=bkt", *QUICK, "hydra.sweep.dir=sweep")
+    done = run_script(
+        tmp_path,
+        "-m",
+        "hydra/launcher=submitit_local",
+        "model=bkt",
+        *QUICK,
+        "hydra.sweep.dir=sweep",
+    )
     assert done.returncode == 0, done.stderr
     assert metrics_in(tmp_path / "sweep/0")["test/next/n"] == 8 * 70
-    launcher = yaml.safe_load(command("train", "cluster=slurm", "--cfg", "hydra"))["hydra"]["launcher"]
+    launcher = yaml.safe_load(command("train", "cluster=slurm", "--cfg", "hydra"))["hydra"][
+        "launcher"
+    ]
     assert launcher["_target_"].endswith("SlurmLauncher") and launcher["cpus_per_task"] == 4
 
 
 def test_search_maximises_a_validation_auc(command):
-    search = ["search=optuna", "hydra.sweeper.n_trials=3", "model.penalty=tag(log,interval(0.1,1000))"]
-    command("train", "-m", *search, "model=irt", "task=next_step", "early_stopping.monitor=val/next/auc", *QUICK, "hydra.sweep.dir=search")
+    search = [
+        "search=optuna",
+        "hydra.sweeper.n_trials=3",
+        "model.penalty=tag(log,interval(0.1,1000))",
+    ]
+    command(
+        "train",
+        "-m",
+        *search,
+        "model=irt",
+        "task=next_step",
+        "early_stopping.monitor=val/next/auc",
+        *QUICK,
+        "hydra.sweep.dir=search",
+    )
     aucs = [metrics_in(f"search/{trial}")["val/next/auc"] for trial in range(3)]
     assert len(set(aucs)) == 3
-    assert yaml.safe_load(Path("search/optimization_results.yaml").read_text())["best_value"] == -max(aucs)
+    assert yaml.safe_load(Path("search/optimization_results.yaml").read_text())[
+        "best_value"
+    ] == -max(aucs)
 
 
 def test_two_processes_count_each_row_once_and_one_writes(tmp_path, command, monkeypatch):
@@ -70,5 +112,7 @@ def test_two_processes_count_each_row_once_and_one_writes(tmp_path, command, mon
 
 
 def test_a_direct_fit_under_ddp_says_so_and_works(command):
-    assert "one process" in command("train", "model=bkt", "trainer=ddp", *QUICK, "hydra.run.dir=run")
+    assert "one process" in command(
+        "train", "model=bkt", "trainer=ddp", *QUICK, "hydra.run.dir=run"
+    )
     assert metrics_in("run")["test/next/n"] == 8 * 70

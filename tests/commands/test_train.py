@@ -20,12 +20,24 @@ DKT = ["model=dkt", "model.hidden_size=16", "trainer.max_epochs=3", *QUICK]
 def test_a_run_and_its_checkpoint(command):
     printed = command("train", "model=bkt_f", *QUICK, "hydra.run.dir=run")
     metrics = metrics_in("run")
-    assert f"{metrics['test/next/auc']:.3f}" in printed and f"{metrics['baseline/question_mean/task1/auc']:.3f}" in printed
+    assert (
+        f"{metrics['test/next/auc']:.3f}" in printed
+        and f"{metrics['baseline/question_mean/task1/auc']:.3f}" in printed
+    )
     assert metrics["test/task1/sampled/n"] == metrics["baseline/majority/task1/n"] == 8 * 20
     assert metrics["test/next/n"] == 8 * 70
-    assert list(pd.read_csv("run/parameters/skills.csv")) == ["skill", "prior", "learn", "forget", "guess", "slip"]
+    assert list(pd.read_csv("run/parameters/skills.csv")) == [
+        "skill",
+        "prior",
+        "learn",
+        "forget",
+        "guess",
+        "slip",
+    ]
 
-    command("simulate", "checkpoint=run/model.ckpt", "task=task2", *QUICK[2:], "hydra.run.dir=again")
+    command(
+        "simulate", "checkpoint=run/model.ckpt", "task=task2", *QUICK[2:], "hydra.run.dir=again"
+    )
     again = metrics_in("again")
     assert again == {key: metrics[key] for key in again} and "test/task1/sampled/auc" not in again
 
@@ -56,9 +68,18 @@ def test_fit_and_the_command_make_the_same_model(command, log):
     log.to_csv("train.csv", index=False)
     log[:70].assign(learner="other").to_csv("test.csv", index=False)
     files = ["dataset=file", "dataset.path=train.csv"]
-    command("train", *files, "dataset.test_path=test.csv", "trainer.max_epochs=1", *QUICK[2:], "hydra.run.dir=run")
+    command(
+        "train",
+        *files,
+        "dataset.test_path=test.csv",
+        "trainer.max_epochs=1",
+        *QUICK[2:],
+        "hydra.run.dir=run",
+    )
     fitted = ktsim.fit(log, trainer={"max_epochs": 1})
-    torch.testing.assert_close(ktsim.load("run/model.ckpt").tracer.state_dict(), fitted.tracer.state_dict())
+    torch.testing.assert_close(
+        ktsim.load("run/model.ckpt").tracer.state_dict(), fitted.tracer.state_dict()
+    )
     with pytest.raises(SystemExit, match="fitted on every learner"):
         command("simulate", "checkpoint=run/model.ckpt", *files)
     with pytest.raises(SystemExit, match="share learners"):
@@ -66,9 +87,18 @@ def test_fit_and_the_command_make_the_same_model(command, log):
 
 
 def test_short_data_skips_a_task(command):
-    printed = command("train", "model=bkt", *QUICK, "dataset.answers=35", "task.task1.window=30", "hydra.run.dir=run")
+    printed = command(
+        "train",
+        "model=bkt",
+        *QUICK,
+        "dataset.answers=35",
+        "task.task1.window=30",
+        "hydra.run.dir=run",
+    )
     assert "Skipping task2 on the test learners" in printed
-    assert "test/task1/sampled/auc" in metrics_in("run") and "test/task2/sampled/auc" not in metrics_in("run")
+    assert "test/task1/sampled/auc" in metrics_in(
+        "run"
+    ) and "test/task2/sampled/auc" not in metrics_in("run")
 
 
 @pytest.mark.parametrize(
@@ -82,9 +112,16 @@ def test_short_data_skips_a_task(command):
         (["dataset=file"], "Add dataset.path"),
         (["dataset=file", "dataset.path=nowhere.csv"], "nowhere.csv: no such file"),
         (["dataset=file", "dataset.path=a (1).csv"], "two quotes"),
-        (["model=bkt", "dataset.learners=30", "early_stopping.monitor=auc"], "has no value.*val/next/auc"),
+        (
+            ["model=bkt", "dataset.learners=30", "early_stopping.monitor=auc"],
+            "has no value.*val/next/auc",
+        ),
         (["hydra/launcher=joblib"], "Add -m"),
-        pytest.param(["trainer=gpu"], "trainer=cpu", marks=pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")),
+        pytest.param(
+            ["trainer=gpu"],
+            "trainer=cpu",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU"),
+        ),
     ],
 )
 def test_wrong_options_get_a_short_error_and_leave_nothing(command, arguments, message):
@@ -96,14 +133,28 @@ def test_wrong_options_get_a_short_error_and_leave_nothing(command, arguments, m
 def test_simulating_responses(command, fitted):
     fitted("hybrid").save("model.ckpt")
     shutil.copy(EXAMPLES / "pretest.csv", "pretest.csv")
-    arguments = ["checkpoint=model.ckpt", "pretest=pretest.csv", f"questions='{EXAMPLES}/questions.csv'", "samples=3"]
+    arguments = [
+        "checkpoint=model.ckpt",
+        "pretest=pretest.csv",
+        f"questions='{EXAMPLES}/questions.csv'",
+        "samples=3",
+    ]
     command("simulate", *arguments, "output=out.csv")
     expected = fitted("hybrid").simulate("pretest.csv", EXAMPLES / "questions.csv", samples=3)
-    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected, check_dtype=False, check_categorical=False)
-    for output, message in [("output=out.csv", "exists"), ("output=./pretest.csv", "one of the inputs")]:
+    pd.testing.assert_frame_equal(
+        pd.read_csv("out.csv"), expected, check_dtype=False, check_categorical=False
+    )
+    for output, message in [
+        ("output=out.csv", "exists"),
+        ("output=./pretest.csv", "one of the inputs"),
+    ]:
         with pytest.raises(SystemExit, match=message):
             command("simulate", *arguments, output, f"overwrite={'inputs' in message}")
-    assert sorted(path.name for path in Path().iterdir()) == ["model.ckpt", "out.csv", "pretest.csv"]
+    assert sorted(path.name for path in Path().iterdir()) == [
+        "model.ckpt",
+        "out.csv",
+        "pretest.csv",
+    ]
 
 
 def wandb_records(path):
@@ -121,23 +172,42 @@ def wandb_records(path):
 
 
 def run_script(folder, *arguments):
-    return subprocess.run([sys.executable, ROOT / "train.py", *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=240)
+    return subprocess.run(
+        [sys.executable, ROOT / "train.py", *arguments],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
 
 
 def test_each_job_of_a_sweep_is_an_offline_wandb_run_in_one_group(tmp_path):
-    done = run_script(tmp_path, "-m", "model=bkt_f", "seed=0,1", *QUICK[:3], "hydra.sweep.dir=sweep")
+    done = run_script(
+        tmp_path, "-m", "model=bkt_f", "seed=0,1", *QUICK[:3], "hydra.sweep.dir=sweep"
+    )
     assert done.returncode == 0 and done.stdout.count("wandb sync") == 2, done.stderr
     ids = set()
     for job in (0, 1):
         [path] = (tmp_path / f"sweep/{job}/wandb").glob("offline-run-*/*.wandb")
         records = list(wandb_records(path))
         run = next(record.run for record in records if record.HasField("run"))
-        logged = {"/".join(item.nested_key) or item.key: item.value_json for record in records for item in record.history.item}
+        logged = {
+            "/".join(item.nested_key) or item.key: item.value_json
+            for record in records
+            for item in record.history.item
+        }
         ids.add(run.run_id)
         assert run.run_group == "sweep"
         assert {item.key: item.value_json for item in run.config.update}["seed"] == str(job)
         for key in ("test/task1/sampled/auc", "val/next/auc", "test/task2/sampled/score_distance"):
-            assert json.loads(logged[key]) == pytest.approx(metrics_in(tmp_path / f"sweep/{job}")[key])
-        assert {"tables/results", "curves/length_table"} <= {"/".join(key.split("/")[:2]) for key in logged}
-        assert not any(b"learner-" in file.read_bytes() for file in path.parent.rglob("*") if file.is_file())
+            assert json.loads(logged[key]) == pytest.approx(
+                metrics_in(tmp_path / f"sweep/{job}")[key]
+            )
+        assert {"tables/results", "curves/length_table"} <= {
+            "/".join(key.split("/")[:2]) for key in logged
+        }
+        assert not any(
+            b"learner-" in file.read_bytes() for file in path.parent.rglob("*") if file.is_file()
+        )
     assert len(ids) == 2

@@ -35,7 +35,9 @@ def test_split_is_by_learner_and_ignores_the_files_order(log):
 
 
 def test_folds_test_every_learner_once(log):
-    tested = [learner for fold in range(5) for learner in split(log, fold=fold).test["learner"].unique()]
+    tested = [
+        learner for fold in range(5) for learner in split(log, fold=fold).test["learner"].unique()
+    ]
     assert sorted(tested) == sorted(log["learner"].unique())
 
 
@@ -58,7 +60,9 @@ def test_flipping_every_test_answer_changes_no_weight(log, name):
     assert (first.vocabulary.rights == second.vocabulary.rights).all()
 
 
-@pytest.mark.parametrize(("missing", "questions", "skills"), [("skill", 120, 120), ("question", 21, 12)])
+@pytest.mark.parametrize(
+    ("missing", "questions", "skills"), [("skill", 120, 120), ("question", 21, 12)]
+)
 def test_a_log_without_skills_or_without_questions_trains(log, missing, questions, skills):
     model = ktsim.fit(log.drop(columns=missing), "bkt_f")
     assert (len(model.questions), len(model.skills)) == (questions, skills)
@@ -93,7 +97,9 @@ def mirror(tmp_path, monkeypatch):
     served.parent.mkdir(parents=True)
     served.write_text("user_id\titem_id\tcorrect\n")
     blob = subprocess.check_output(["git", "hash-object", served], text=True).strip()
-    monkeypatch.setitem(downloads.PUBLISHED, "tiny", downloads.Published("A. Paper", "be kind", {"train.csv": blob}))
+    monkeypatch.setitem(
+        downloads.PUBLISHED, "tiny", downloads.Published("A. Paper", "be kind", {"train.csv": blob})
+    )
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "server")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -118,18 +124,29 @@ def test_download_once_with_terms(mirror, caplog):
 @pytest.mark.parametrize("fault", ["damaged", "missing"])
 def test_a_failed_download_leaves_nothing_and_says_where_the_file_goes(mirror, tmp_path, fault):
     mirror.write_text("other") if fault == "damaged" else mirror.unlink()
-    with pytest.raises(KtsimError, match=r"tiny/train\.csv.*Save that file as .*data/tiny/train\.csv"):
+    with pytest.raises(
+        KtsimError, match=r"tiny/train\.csv.*Save that file as .*data/tiny/train\.csv"
+    ):
         downloads.fetch("tiny")
     assert not (tmp_path / "data").exists()
 
 
 @pytest.mark.parametrize(
-    ("name", "skills", "windows", "question_mean"), [("statics", 98, 529, 0.795), ("assistments15", 100, 963, 0.644), ("assistments09", 123, None, 0.686)]
+    ("name", "skills", "windows", "question_mean"),
+    [
+        ("statics", 98, 529, 0.795),
+        ("assistments15", 100, 963, 0.644),
+        ("assistments09", 123, None, 0.686),
+    ],
 )
-def test_published_datasets_match_the_reference_counts(real_data, name, skills, windows, question_mean):
+def test_published_datasets_match_the_reference_counts(
+    real_data, name, skills, windows, question_mean
+):
     real_data(name)
     parts = split_learners(load_dataset({"name": name}), **training_defaults()["split"])
     test = parts.vocabulary.encode(parts.test).sequences
     assert len(parts.vocabulary.skills) == pytest.approx(skills, abs=name == "assistments09")
     assert windows in (None, len(Windows.cut(test, Task(10, 20, 60))))
-    assert auc(baselines(parts.vocabulary, test)["question_mean"], test.answers) == pytest.approx(question_mean, abs=0.006)
+    assert auc(baselines(parts.vocabulary, test)["question_mean"], test.answers) == pytest.approx(
+        question_mean, abs=0.006
+    )

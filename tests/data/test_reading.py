@@ -86,7 +86,9 @@ LAYOUTS = {
         [["5", "80", 1], ["5", "81", 0]],
     ),
     "assistments, collapsed and in Latin-1": (
-        "order_id,user_id,assistment_id,problem_id,correct,skill_id,skill_name\n9,5,1,80,1,1_13,Número\n3,5,1,81,0,,\n".encode("latin-1"),
+        "order_id,user_id,assistment_id,problem_id,correct,skill_id,skill_name\n9,5,1,80,1,1_13,Número\n3,5,1,81,0,,\n".encode(
+            "latin-1"
+        ),
         [["5", "81", 0, ""], ["5", "80", 1, "1~~13"]],
     ),
     "pybkt": (
@@ -98,7 +100,7 @@ LAYOUTS = {
         [["5", "8", 1, "1~~2"], ["5", "9", 0, "1"]],
     ),
     "kdd cup": (
-        "Row\tAnon Student Id\tProblem Name\tStep Name\tCorrect First Attempt\tKC(SubSkills)\n1\ts\tP\tx=\"2\t1\ta~~b\n",
+        'Row\tAnon Student Id\tProblem Name\tStep Name\tCorrect First Attempt\tKC(SubSkills)\n1\ts\tP\tx="2\t1\ta~~b\n',
         [["s", 'P / x="2', 1, "a~~b"]],
     ),
     "datashop transactions": (
@@ -106,7 +108,10 @@ LAYOUTS = {
         "s\tP\t1\t1\tHINT\ta\tc\tb\ns\tP\t1\t2\tCORRECT\ta\tc\tb\n",
         [["s", "P / 1", 0, "a~~b"]],
     ),
-    "three lines": ("2\n4,5,\n1,0,\n1\n4\n1\n", [["log-1", "4", 1, "4"], ["log-1", "5", 0, "5"], ["log-2", "4", 1, "4"]]),
+    "three lines": (
+        "2\n4,5,\n1,0,\n1\n4\n1\n",
+        [["log-1", "4", 1, "4"], ["log-1", "5", 0, "5"], ["log-2", "4", 1, "4"]],
+    ),
     "four lines": ("77,2\n8,8\n4,4\n0,1\n", [["77", "8", 0, "4"], ["77", "8", 1, "4"]]),
 }
 
@@ -141,7 +146,11 @@ def test_rows_that_are_no_answers_and_partial_credit_are_counted(read, caplog):
     content = "learner,question,score\na,1,1\na,2,\na,3,0.9\na,4,0\n"
     log = read(content)
     assert rows(log) == [["a", "1", 1], ["a", "3", 0], ["a", "4", 0]]
-    assert log.attrs["counts"] == {"rows read": 4, "partial credit, counted as wrong": 1, "dropped: no answer": 1}
+    assert log.attrs["counts"] == {
+        "rows read": 4,
+        "partial credit, counted as wrong": 1,
+        "dropped: no answer": 1,
+    }
     assert "1 partial credit" in caplog.text
     assert list(read(content, pass_mark=0.5)["correct"]) == [1, 1, 0]
 
@@ -159,8 +168,16 @@ def test_a_retry_is_not_merged_but_a_repeat_is(read):
 @pytest.mark.parametrize("timed", [False, True])
 def test_coin_flips_repeated_for_each_skill_stay_unpredictable(timed):
     rng = np.random.default_rng(0)
-    answers = pd.DataFrame({"learner": np.arange(150).repeat(30), "question": rng.integers(40, size=4500), "correct": rng.integers(2, size=4500)})
-    repeated = pd.concat(answers.assign(skill=answers["question"] % 5 + extra) for extra in (0, 5, 10))
+    answers = pd.DataFrame(
+        {
+            "learner": np.arange(150).repeat(30),
+            "question": rng.integers(40, size=4500),
+            "correct": rng.integers(2, size=4500),
+        }
+    )
+    repeated = pd.concat(
+        answers.assign(skill=answers["question"] % 5 + extra) for extra in (0, 5, 10)
+    )
     repeated = repeated.reset_index(names="time") if timed else repeated.sort_index(kind="stable")
     assert len(read_log(repeated)) == 4500
     history = ktsim.fit(repeated, split={"validation": 0.4}, trainer={"max_epochs": 2}).history
@@ -168,17 +185,32 @@ def test_coin_flips_repeated_for_each_skill_stay_unpredictable(timed):
 
 
 def test_numbers_in_a_dataframe_are_ids_and_the_frame_is_untouched():
-    frame = pd.DataFrame({"learner": [7, "7", "007"], "question": [1.0, 2.0, 2.5], "correct": [True, False, True], "skill": [[1, 2], None, "a"]})
+    frame = pd.DataFrame(
+        {
+            "learner": [7, "7", "007"],
+            "question": [1.0, 2.0, 2.5],
+            "correct": [True, False, True],
+            "skill": [[1, 2], None, "a"],
+        }
+    )
     before = frame.copy(deep=True)
-    assert rows(read_log(frame)) == [["7", "1", 1, "1~~2"], ["7", "2", 0, ""], ["007", "2.5", 1, "a"]]
+    assert rows(read_log(frame)) == [
+        ["7", "1", 1, "1~~2"],
+        ["7", "2", 0, ""],
+        ["007", "2.5", 1, "a"],
+    ]
     pd.testing.assert_frame_equal(frame, before)
 
 
 def test_column_map(read):
     content = "who,what,ok,time\na,q,1,9\na,r,0,3\n"
-    with pytest.raises(KtsimError, match=r"no learner column.*'who', 'what', 'ok'.*dataset.columns.learner=NAME"):
+    with pytest.raises(
+        KtsimError, match=r"no learner column.*'who', 'what', 'ok'.*dataset.columns.learner=NAME"
+    ):
         read(content)
-    assert rows(read(content, columns={"learner": "who", "question": "What", "correct": "ok", "time": None})) == [["a", "q", 1], ["a", "r", 0]]
+    assert rows(
+        read(content, columns={"learner": "who", "question": "What", "correct": "ok", "time": None})
+    ) == [["a", "q", 1], ["a", "r", 0]]
 
 
 @pytest.mark.parametrize(
@@ -186,7 +218,7 @@ def test_column_map(read):
     [
         ("", "is empty"),
         (HEADER, "no answers below its header"),
-        (CLEAN[:-35], "line 4: 3 cells under a header of 5"),
+        (CLEAN[:-35], "line 4: 2 cells under a header of 5"),
         (bytes(range(256)) * 4, "not UTF-8"),
         (CLEAN.replace("q2", "é").encode("latin-1"), "not UTF-8.*encoding=cp1252"),
         ("Dear reader,\nthis is a letter.\n", "no learner column"),

@@ -58,34 +58,49 @@ def test_expected_counts_equal_enumeration(parameters, sequences):
         for path, p in weighted:
             expected[:, hmm.PRIOR] += np.array([path[0], 1]) * p / total
             for known, right in zip(path, answers, strict=False):
-                expected[:, hmm.SLIP if known else hmm.GUESS] += np.array([right != known, 1]) * p / total
+                expected[:, hmm.SLIP if known else hmm.GUESS] += (
+                    np.array([right != known, 1]) * p / total
+                )
             for known, after in itertools.pairwise(path[:-1]):
-                expected[:, hmm.FORGET if known else hmm.LEARN] += np.array([after != known, 1]) * p / total
+                expected[:, hmm.FORGET if known else hmm.LEARN] += (
+                    np.array([after != known, 1]) * p / total
+                )
 
-    tree = hmm.Tree.of(np.repeat(range(len(sequences)), list(map(len, sequences))), np.concatenate(sequences).astype(np.int8))
+    tree = hmm.Tree.of(
+        np.repeat(range(len(sequences)), list(map(len, sequences))),
+        np.concatenate(sequences).astype(np.int8),
+    )
     lanes, known = np.array(parameters)[:, None], np.empty((len(tree.parent), 1))
     hmm.filter_tree(tree.parent, tree.answer, lanes, known)
-    counts = hmm.expected_counts(tree.parent, tree.answer, tree.stops[:, None], lanes, known, np.zeros((len(known), 1, 2)))
+    counts = hmm.expected_counts(
+        tree.parent, tree.answer, tree.stops[:, None], lanes, known, np.zeros((len(known), 1, 2))
+    )
     assert_allclose(counts[..., 0], expected, atol=1e-9)
 
 
 def test_filter_equals_enumeration():
     parameters, answers = (0.35, 0.2, 0.07, 0.25, 0.12), [1, 0, 0, 1, 1, 0]
     likelihood = sum(p for _, p in paths(answers, *parameters))
-    assert log_likelihood(bkt_with(*parameters), table_of(np.array([answers]), "a")) == pytest.approx(np.log(likelihood))
+    assert log_likelihood(
+        bkt_with(*parameters), table_of(np.array([answers]), "a")
+    ) == pytest.approx(np.log(likelihood))
 
 
 @pytest.mark.parametrize(("name", "forget"), [("bkt_f", 0.08), ("bkt", 0)])
 def test_parameters_are_recovered(name, forget):
     rng = np.random.default_rng(0)
     truth = {"a": (0.2, 0.25, forget, 0.15, 0.1), "b": (0.6, 0.08, forget / 2, 0.3, 0.05)}
-    log = pd.concat(table_of(generate(rng, 4000, 12, *values), skill) for skill, values in truth.items())
+    log = pd.concat(
+        table_of(generate(rng, 4000, 12, *values), skill) for skill, values in truth.items()
+    )
     table = ktsim.fit(log, name).parameters()["skills"].set_index("skill")
     assert_allclose(table.loc[list(truth), NAMES], list(truth.values()), atol=0.025)
 
 
 def test_a_rare_skill_is_shrunk_toward_the_pool():
-    common = table_of(generate(np.random.default_rng(0), 500, 12, 0.3, 0.2, 0.02, 0.2, 0.1), "common")
+    common = table_of(
+        generate(np.random.default_rng(0), 500, 12, 0.3, 0.2, 0.02, 0.2, 0.1), "common"
+    )
     log = pd.concat([common, table_of(np.ones((3, 1)), "rare")])
     table = ktsim.fit(log, "bkt_f").parameters()["skills"].set_index("skill")
     assert_allclose(table.loc["rare"], table.loc["common"], atol=0.35)
@@ -96,7 +111,9 @@ def test_a_rare_skill_is_shrunk_toward_the_pool():
 @pytest.mark.parametrize("pattern", [[1] * 6 + [0] * 6, [0] * 12, [1] * 12, [0, 1] * 6])
 def test_a_right_answer_is_never_worse_news_than_a_wrong_one(name, pattern):
     model = ktsim.fit(table_of(np.tile(pattern, (4, 1)), "a"), name, shrinkage=0.0)
-    values = model.parameters()["skills"].drop(columns=["skill", *(["forget"] if name in ("bkt", "ibkt") else [])])
+    values = model.parameters()["skills"].drop(
+        columns=["skill", *(["forget"] if name in ("bkt", "ibkt") else [])]
+    )
     assert ((values > 0) & (values < 1)).all(axis=None)
     assert (values["guess"] + values["slip"] < 1).all()
     learner = model.start()
@@ -109,15 +126,25 @@ def test_a_right_answer_is_never_worse_news_than_a_wrong_one(name, pattern):
 
 
 def test_native_fit_agrees_with_pybkt():
-    log = table_of(generate(np.random.default_rng(1), 150, 10, 0.25, 0.25, 0.05, 0.15, 0.1), "C++ (a)")
-    native, wrapped = (ktsim.fit(log, "bkt_f", fitter=fitter, starts=2) for fitter in ("native", "pybkt"))
-    assert_allclose(native.parameters()["skills"][NAMES], wrapped.parameters()["skills"][NAMES], atol=0.02)
+    log = table_of(
+        generate(np.random.default_rng(1), 150, 10, 0.25, 0.25, 0.05, 0.15, 0.1), "C++ (a)"
+    )
+    native, wrapped = (
+        ktsim.fit(log, "bkt_f", fitter=fitter, starts=2) for fitter in ("native", "pybkt")
+    )
+    assert_allclose(
+        native.parameters()["skills"][NAMES], wrapped.parameters()["skills"][NAMES], atol=0.02
+    )
     assert log_likelihood(native, log) == pytest.approx(log_likelihood(wrapped, log), rel=1e-3)
 
 
 def test_a_pybkt_model_is_taken_over():
-    log = table_of(generate(np.random.default_rng(2), 30, 8, 0.3, 0.2, 0.05, 0.2, 0.1), "q1", "adding")
-    theirs = log.rename(columns={"learner": "user_id", "skill": "skill_name"}).reset_index(names="order_id")
+    log = table_of(
+        generate(np.random.default_rng(2), 30, 8, 0.3, 0.2, 0.05, 0.2, 0.1), "q1", "adding"
+    )
+    theirs = log.rename(columns={"learner": "user_id", "skill": "skill_name"}).reset_index(
+        names="order_id"
+    )
     peer = import_pybkt().Model(seed=0, num_fits=1, parallel=False)
     peer.fit(data=theirs.copy(), forgets=True)
     expected = peer.predict(data=theirs.copy()).sort_values("order_id")["correct_predictions"]

@@ -11,7 +11,10 @@ from ktsim.models.recurrent import GRUCell, LSTMCell, TanhCell
 from tests.helpers import encode, table_of
 
 
-@pytest.mark.parametrize(("kind", "reference"), [(LSTMCell, torch.nn.LSTM), (GRUCell, torch.nn.GRU), (TanhCell, torch.nn.RNN)])
+@pytest.mark.parametrize(
+    ("kind", "reference"),
+    [(LSTMCell, torch.nn.LSTM), (GRUCell, torch.nn.GRU), (TanhCell, torch.nn.RNN)],
+)
 def test_cells_equal_torchs(kind, reference):
     torch.manual_seed(0)
     cell = kind(5)
@@ -49,12 +52,17 @@ def test_batches_hold_everything_and_waste_little():
 
 
 def test_tallies_by_hand(fitted):
-    table = table_of(np.array([[1, 1, 0, 1, 0]]), np.array(["adding-1", "adding-2", "angles-1", "adding-1", "adding-1"]))
+    table = table_of(
+        np.array([[1, 1, 0, 1, 0]]),
+        np.array(["adding-1", "adding-2", "angles-1", "adding-1", "adding-1"]),
+    )
     sequences = encode(fitted("bkt_f"), table)
     last = counts.Tallies(121, 12, pooled=True).of(sequences, np.full(5, 0.5, np.float32))[-1]
     fields = [counts.RIGHTS, counts.WRONGS, counts.STREAK, counts.GAP]
     assert last[:, fields].tolist() == [[3, 1, 1, 1], [2, 0, 2, 1], [3, 0, 3, 1]]
-    assert_allclose(last[counts.OVERALL, [counts.LEVEL, counts.RECENT]], [1 / 2.5, 0.5 - 0.25 + 0.125 + 0.0625])
+    assert_allclose(
+        last[counts.OVERALL, [counts.LEVEL, counts.RECENT]], [1 / 2.5, 0.5 - 0.25 + 0.125 + 0.0625]
+    )
 
 
 def test_an_evicted_tally_starts_afresh(fitted):
@@ -74,7 +82,14 @@ def test_rare_questions_do_not_leak_their_answers():
 
 def test_waviness_regularisers_smooth_predictions(log):
     def waviness(**weights):
-        model = ktsim.fit(log, "dkt", hidden_size=16, trainer={"max_epochs": 2}, closed_loop={"budget": 0}, **weights)
+        model = ktsim.fit(
+            log,
+            "dkt",
+            hidden_size=16,
+            trainer={"max_epochs": 2},
+            closed_loop={"budget": 0},
+            **weights,
+        )
         return model.influence().abs().to_numpy().mean()
 
     assert waviness(waviness_l1=3.0, waviness_l2=30.0) < waviness() / 2

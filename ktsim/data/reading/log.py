@@ -37,7 +37,9 @@ class Log:
 
     def report_changes(self) -> None:
         if len(self.counts) > 1:
-            logger.warning("%s: %s", self.name, "; ".join(f"{n:,} {k}" for k, n in self.counts.items()))
+            logger.warning(
+                "%s: %s", self.name, "; ".join(f"{n:,} {k}" for k, n in self.counts.items())
+            )
 
     def spread(self, values: np.ndarray, rows: int) -> np.ndarray:
         """From a value for each answer to one for each row of the source; NaN if it was dropped."""
@@ -114,13 +116,17 @@ def read(
     frame = frame[[c for c in ("learner", "question", "correct", "skill", "time") if c in frame]]
     frame = frame.reset_index(drop=True)
     path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
-    return Log(table.name, path, frame, learners, counts, found.layout_name, source_rows, answer_rows)
+    return Log(
+        table.name, path, frame, learners, counts, found.layout_name, source_rows, answer_rows
+    )
 
 
 def _load(table: Table, found: Columns) -> tuple[pd.DataFrame, dict[str, int]]:
     """One column a role, and one for the layout's filter, indexed by the source's row."""
     many = found.roles.get("time", [])
-    few = sorted({at for places in found.roles.values() for at in places} - set(many) | set(found.only_where))
+    few = sorted(
+        {at for places in found.roles.values() for at in places} - set(many) | set(found.only_where)
+    )
     loaded = table.load(few, many)
     if found.layout.lists:
         loaded = _explode(table, loaded, found.roles.get("learner", []))
@@ -146,14 +152,22 @@ def _skills(columns: list[pd.Categorical], separator: str) -> pd.Categorical:
     skills = cells.combine(columns, cells.join_skills)
     # Only lists of numbers are cut at another separator: names may contain it.
     labels = [
-        cells.join_skills(label.split(separator) if label.replace(separator, "").isdigit() else [label])
+        cells.join_skills(
+            label.split(separator) if label.replace(separator, "").isdigit() else [label]
+        )
         for label in skills.categories
     ]
     return cells.relabel(skills.codes, labels)
 
 
-def _explode(table: Table, loaded: dict[int, pd.Series], learner: list[int]) -> dict[int, pd.Series]:
-    lists = {at: c.astype("str").fillna("").str.split(",") for at, c in loaded.items() if at not in learner}
+def _explode(
+    table: Table, loaded: dict[int, pd.Series], learner: list[int]
+) -> dict[int, pd.Series]:
+    lists = {
+        at: c.astype("str").fillna("").str.split(",")
+        for at, c in loaded.items()
+        if at not in learner
+    }
     lengths = pd.DataFrame({at: column.str.len() for at, column in lists.items()})
     if (uneven := lengths.nunique(axis="columns") > 1).any():
         raise KtsimError(
@@ -193,9 +207,15 @@ class _Rows:
         # Files joined end to end repeat their header, and "correct" would pass for an answer.
         role = "correct" if "correct" in roles else roles[0]
         names = {r: self.table.header[found.roles[r][0]].strip() for r in {role, roles[0]}}
-        repeats = [self.where(r, lambda ids, r=r: ids.str.lstrip("\ufeff") == names[r]) for r in names]
+        repeats = [
+            self.where(r, lambda ids, r=r: ids.str.lstrip("\ufeff") == names[r]) for r in names
+        ]
         self.drop(np.logical_and.reduce(repeats), "repeated header")
-        if "learner" in roles and len(self.frame) and simplify(self.frame["learner"].iloc[-1]) in ("total", "grandtotal"):
+        if (
+            "learner" in roles
+            and len(self.frame)
+            and simplify(self.frame["learner"].iloc[-1]) in ("total", "grandtotal")
+        ):
             self.drop(np.arange(len(self.frame)) == len(self.frame) - 1, "total row")
         if "counts" in self.frame:
             self.drop(~self.frame.pop("counts").to_numpy(), "a retry, a lecture or padding")
@@ -207,7 +227,9 @@ class _Rows:
         column = self.frame["learner"].array
         codes, used = pd.factorize(column.codes)
         ids = column.categories[used]
-        self.frame = self.frame.assign(learner=pd.Categorical.from_codes(codes, ids, validate=False))
+        self.frame = self.frame.assign(
+            learner=pd.Categorical.from_codes(codes, ids, validate=False)
+        )
         return ids[ids != ""]
 
     def grade(self, pass_mark: float | None) -> None:
@@ -226,8 +248,14 @@ class _Rows:
                 raise KtsimError(f"{place}: the {role} is blank. Fill it in, or delete the row.")
 
     def sort(self, time_format: str | None) -> None:
-        learners = self.frame["learner"].array.codes if "learner" in self.frame else np.zeros(len(self.frame), np.int8)
-        times = read_times(self.frame["time"].reset_index(drop=True), learners, time_format, self.place)
+        learners = (
+            self.frame["learner"].array.codes
+            if "learner" in self.frame
+            else np.zeros(len(self.frame), np.int8)
+        )
+        times = read_times(
+            self.frame["time"].reset_index(drop=True), learners, time_format, self.place
+        )
         if blank := int(times.isna().sum()):
             self.counts["with no time, kept after the row above"] = blank
         order = answer_order(learners, times)

@@ -29,7 +29,9 @@ def read_times(
                 return pa.array(text).cast(kind).to_pandas()
             except pa.ArrowInvalid:
                 continue
-    readings = [_read(text, spelling) for spelling in ([time_format] if time_format else _spellings(text))]
+    readings = [
+        _read(text, spelling) for spelling in ([time_format] if time_format else _spellings(text))
+    ]
     whole = [times for times in readings if times.count() == text.count()]
     if not whole:
         row = int((max(readings, key=pd.Series.count).isna() & text.notna()).argmax())
@@ -53,7 +55,11 @@ def answer_order(learners: np.ndarray, times: pd.Series) -> np.ndarray:
     """Rows by learner, then time, then place in the file. A blank time follows the row above."""
     if times.hasnans:
         times = times.groupby(learners).ffill().groupby(learners).bfill()
-    keys = times.to_numpy("datetime64[us]").view(np.int64) if times.dtype.kind == "M" else times.to_numpy()
+    keys = (
+        times.to_numpy("datetime64[us]").view(np.int64)
+        if times.dtype.kind == "M"
+        else times.to_numpy()
+    )
     order = group_rows(learners)
     keys, learners = keys[order], learners[order]
     if ((keys[1:] < keys[:-1]) & (learners[1:] == learners[:-1])).any():
@@ -68,13 +74,17 @@ def _spellings(text: pd.Series) -> list[str]:
         return ["ISO8601"]
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
-    spellings = [guess for guess in dict.fromkeys(guesses) if guess and not guess.startswith("%Y/%d")]
+    spellings = [
+        guess for guess in dict.fromkeys(guesses) if guess and not guess.startswith("%Y/%d")
+    ]
     return spellings or ["month first", "day first"]
 
 
 def _read(text: pd.Series, spelling: str) -> pd.Series:
     if spelling in ("month first", "day first"):
-        return pd.to_datetime(text, format="mixed", dayfirst=spelling == "day first", errors="coerce", utc=True).dt.tz_localize(None)
+        return pd.to_datetime(
+            text, format="mixed", dayfirst=spelling == "day first", errors="coerce", utc=True
+        ).dt.tz_localize(None)
     try:
         return pd.to_datetime(text, format=spelling, errors="coerce", utc=True).dt.tz_localize(None)
     except ValueError as error:

@@ -33,7 +33,9 @@ class BKT(Compiled):
     ) -> None:
         super().__init__(vocabulary)
         self.forgets, self.fitter, self.starts, self.shrinkage = forgets, fitter, starts, shrinkage
-        self.register_buffer("by_skill", torch.from_numpy(np.tile(em.NEUTRAL, (len(vocabulary.skills) + 1, 1))))
+        self.register_buffer(
+            "by_skill", torch.from_numpy(np.tile(em.NEUTRAL, (len(vocabulary.skills) + 1, 1)))
+        )
 
     def fit(self, train: Sequences, seed: int) -> None:
         skills = len(self.vocabulary.skills)
@@ -48,8 +50,18 @@ class BKT(Compiled):
     def start(self, count: int) -> State:
         return {"known": self.by_skill[:, PRIOR].repeat(count, 1)}
 
-    def trace(self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        return _trace(state["known"].numpy(), self.by_skill.numpy(), bank.skills, bank.skill_counts, items, answers, offsets)
+    def trace(
+        self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
+        return _trace(
+            state["known"].numpy(),
+            self.by_skill.numpy(),
+            bank.skills,
+            bank.skill_counts,
+            items,
+            answers,
+            offsets,
+        )
 
     def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
         return state["known"][np.arange(len(skills)), skills]
@@ -64,7 +76,13 @@ def skill_table(vocabulary: Vocabulary, values: np.ndarray, names: tuple[str, ..
 
 @kernel
 def _trace(
-    known: np.ndarray, by_skill: np.ndarray, skills: np.ndarray, counts: np.ndarray, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
+    known: np.ndarray,
+    by_skill: np.ndarray,
+    skills: np.ndarray,
+    counts: np.ndarray,
+    items: np.ndarray,
+    answers: np.ndarray,
+    offsets: np.ndarray,
 ) -> np.ndarray:
     p = np.empty(len(items), np.float32)
     for learner in range(len(known)):
@@ -72,10 +90,16 @@ def _trace(
             item, total = items[row], 0.0
             for k in range(counts[item]):
                 skill = skills[item, k]
-                before, guess, slip = known[learner, skill], by_skill[skill, GUESS], by_skill[skill, SLIP]
+                before, guess, slip = (
+                    known[learner, skill],
+                    by_skill[skill, GUESS],
+                    by_skill[skill, SLIP],
+                )
                 total += hmm.chance_of(1, before, guess, slip)
                 if len(answers):
                     now = hmm.after_answer(answers[row], before, guess, slip)
-                    known[learner, skill] = hmm.after_practice(now, by_skill[skill, LEARN], by_skill[skill, FORGET])
+                    known[learner, skill] = hmm.after_practice(
+                        now, by_skill[skill, LEARN], by_skill[skill, FORGET]
+                    )
             p[row] = total / counts[item]
     return p

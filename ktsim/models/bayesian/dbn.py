@@ -33,11 +33,25 @@ class DBN(Compiled):
     parents: Tensor  # [skills + 1, most prerequisites], padded with 0
 
     @checked
-    def __init__(self, vocabulary: InstanceOf[Vocabulary], prerequisites: str | None, starts: Count, shrinkage: NonNegative, rounds: Count) -> None:
+    def __init__(
+        self,
+        vocabulary: InstanceOf[Vocabulary],
+        prerequisites: str | None,
+        starts: Count,
+        shrinkage: NonNegative,
+        rounds: Count,
+    ) -> None:
         super().__init__(vocabulary)
-        self.prerequisites, self.starts, self.shrinkage, self.rounds = prerequisites, starts, shrinkage, rounds
+        self.prerequisites, self.starts, self.shrinkage, self.rounds = (
+            prerequisites,
+            starts,
+            shrinkage,
+            rounds,
+        )
         size = len(vocabulary.skills) + 1
-        self.register_buffer("by_skill", torch.full((size, len(PARAMETERS)), 0.3, dtype=torch.float64))
+        self.register_buffer(
+            "by_skill", torch.full((size, len(PARAMETERS)), 0.3, dtype=torch.float64)
+        )
         self.register_buffer("parents", torch.zeros(size, MOST_PREREQUISITES, dtype=torch.int64))
         self.register_load_state_dict_post_hook(lambda module, _: module._index_graph())
         self._index_graph()
@@ -50,49 +64,100 @@ class DBN(Compiled):
     def fit(self, train: Sequences, seed: int) -> None:
         """EM from the plain BKT fit. Readiness comes from the filter, which is rerun each round."""
         skills, by_skill = self.vocabulary.skills, self.by_skill.numpy()
-        given = None if self.prerequisites is None else prerequisites.read_graph(self.prerequisites, skills)
+        given = (
+            None
+            if self.prerequisites is None
+            else prerequisites.read_graph(self.prerequisites, skills)
+        )
         plain = em.fit_skills(train, len(skills), False, self.starts, self.shrinkage, seed)
         train = train.head(MOST_FITTED_ANSWERS)
         self.set_graph(prerequisites.estimate_graph(train, len(skills)) if given is None else given)
         centre = plain[:, [hmm.PRIOR, hmm.PRIOR, hmm.LEARN, hmm.LEARN, hmm.GUESS, hmm.SLIP]]
         by_skill[:] = centre * [0.5, 1, 0.7, 1, 1, 1]
-        parts = [train.select(rows) for rows in shards(train.lengths, 50_000, self.learners_per_block)]
+        parts = [
+            train.select(rows) for rows in shards(train.lengths, 50_000, self.learners_per_block)
+        ]
         for _ in range(self.rounds):
-            readiness = in_threads(lambda part: self._filter(self.start(len(part)), part.bank, part.items, part.answers, part.offsets)[1], parts)
+            readiness = in_threads(
+                lambda part: self._filter(
+                    self.start(len(part)), part.bank, part.items, part.answers, part.offsets
+                )[1],
+                parts,
+            )
             for _ in range(STEPS_PER_FILTERING):
-                events, trials = np.sum(in_threads(self._expect, zip(parts, readiness, strict=True)), axis=0)
-                by_skill[:] = _maximise(events + self.shrinkage * centre + 1e-9, trials + self.shrinkage + 2e-9)
+                events, trials = np.sum(
+                    in_threads(self._expect, zip(parts, readiness, strict=True)), axis=0
+                )
+                by_skill[:] = _maximise(
+                    events + self.shrinkage * centre + 1e-9, trials + self.shrinkage + 2e-9
+                )
         roots = self.parents.numpy()[:, 0] == 0
-        by_skill[roots, PRIOR], by_skill[roots, LEARN] = by_skill[roots, PRIOR + 1], by_skill[roots, LEARN + 1]
+        by_skill[roots, PRIOR], by_skill[roots, LEARN] = (
+            by_skill[roots, PRIOR + 1],
+            by_skill[roots, LEARN + 1],
+        )
 
     def start(self, count: int) -> State:
         beliefs, messages = propagation.start(self.graph, self.by_skill.numpy())
-        return {"beliefs": torch.from_numpy(beliefs).repeat(count, 1, 1), "messages": torch.from_numpy(messages).repeat(count, 1, 1)}
+        return {
+            "beliefs": torch.from_numpy(beliefs).repeat(count, 1, 1),
+            "messages": torch.from_numpy(messages).repeat(count, 1, 1),
+        }
 
-    def trace(self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def trace(
+        self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
         return self._filter(state, bank, items, answers, offsets)[0]
 
     def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
         beliefs = state["beliefs"][np.arange(len(skills)), skills]
-        return torch.lerp(beliefs[:, propagation.LEARNED], beliefs.new_ones(1), beliefs[:, propagation.INITIAL])
+        return torch.lerp(
+            beliefs[:, propagation.LEARNED], beliefs.new_ones(1), beliefs[:, propagation.INITIAL]
+        )
 
     def tables(self) -> dict[str, pd.DataFrame]:
         names = self.vocabulary.skills
-        edges = pd.DataFrame({"prerequisite": names[self._edges[:, 0] - 1], "skill": names[self._edges[:, 1] - 1]})
-        return {"skills": skill_table(self.vocabulary, self.by_skill.numpy(), PARAMETERS), "prerequisites": edges}
+        edges = pd.DataFrame(
+            {"prerequisite": names[self._edges[:, 0] - 1], "skill": names[self._edges[:, 1] - 1]}
+        )
+        return {
+            "skills": skill_table(self.vocabulary, self.by_skill.numpy(), PARAMETERS),
+            "prerequisites": edges,
+        }
 
     def _index_graph(self) -> None:
         skills, places = np.nonzero(self.parents.numpy())
         self._edges = np.column_stack([self.parents.numpy()[skills, places], skills])
         self.graph = Graph.of(self._edges, len(self.parents))
 
-    def _filter(self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _filter(
+        self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         beliefs, messages = state["beliefs"].numpy(), state["messages"].numpy()
-        return propagation.trace(self.graph, self.by_skill.numpy(), beliefs, messages, bank.skills, bank.skill_counts, items, answers, offsets)
+        return propagation.trace(
+            self.graph,
+            self.by_skill.numpy(),
+            beliefs,
+            messages,
+            bank.skills,
+            bank.skill_counts,
+            items,
+            answers,
+            offsets,
+        )
 
     def _expect(self, work: tuple[Sequences, np.ndarray]) -> np.ndarray:
         part, readiness = work
-        return propagation.expected_counts(self.graph, self.by_skill.numpy(), readiness, part.bank.skills, part.bank.skill_counts, part.items, part.answers, part.offsets)
+        return propagation.expected_counts(
+            self.graph,
+            self.by_skill.numpy(),
+            readiness,
+            part.bank.skills,
+            part.bank.skill_counts,
+            part.items,
+            part.answers,
+            part.offsets,
+        )
 
 
 def _maximise(events: np.ndarray, trials: np.ndarray) -> np.ndarray:

@@ -19,7 +19,9 @@ NEUTRAL = np.array([0.5, 0.1, 0.05, 0.3, 0.1])
 START_RANGES = np.array([[0.1, 0.9], [0.01, 0.4], [0.001, 0.2], [0.1, 0.6], [0.02, 0.35]])
 
 
-def fit_skills(train: Sequences, skills: int, forgets: bool, starts: int, shrinkage: float, seed: int) -> np.ndarray:
+def fit_skills(
+    train: Sequences, skills: int, forgets: bool, starts: int, shrinkage: float, seed: int
+) -> np.ndarray:
     """[skills + 1, 5]. Row 0 is for an unknown skill: one model of all skills pooled."""
     rng = np.random.default_rng(seed)
     runs = hmm.answers_by_skill(train, skills)
@@ -30,7 +32,10 @@ def fit_skills(train: Sequences, skills: int, forgets: bool, starts: int, shrink
 
     share = POOLED_ANSWERS / len(train.items)
     sizes = [int(np.ceil(share * len(learners))) for learners, _ in runs]
-    learners = [who[:size] + np.int64(skill * len(train)) for skill, ((who, _), size) in enumerate(zip(runs, sizes, strict=True))]
+    learners = [
+        who[:size] + np.int64(skill * len(train))
+        for skill, ((who, _), size) in enumerate(zip(runs, sizes, strict=True))
+    ]
     answers = [given[:size] for (_, given), size in zip(runs, sizes, strict=True)]
     pooled = _fit(np.concatenate(learners), np.concatenate(answers), lanes, NEUTRAL, 1.0, forgets)
 
@@ -43,11 +48,28 @@ def fit_skills(train: Sequences, skills: int, forgets: bool, starts: int, shrink
     return parameters
 
 
-def _fit(learners: np.ndarray, answers: np.ndarray, starts: np.ndarray, centre: np.ndarray, shrinkage: float, forgets: bool) -> np.ndarray:
+def _fit(
+    learners: np.ndarray,
+    answers: np.ndarray,
+    starts: np.ndarray,
+    centre: np.ndarray,
+    shrinkage: float,
+    forgets: bool,
+) -> np.ndarray:
     def climb(tree: Tree, lanes: np.ndarray, rounds: int) -> np.ndarray:
         """The lanes after climbing, best first."""
         stops = tree.stops[:, None].repeat(lanes.shape[1], axis=1)
-        work = _Work(tree.parent, tree.answer, stops, tree.stops, np.empty_like(stops), np.zeros((*stops.shape, 2)), centre, float(shrinkage), forgets)
+        work = _Work(
+            tree.parent,
+            tree.answer,
+            stops,
+            tree.stops,
+            np.empty_like(stops),
+            np.zeros((*stops.shape, 2)),
+            centre,
+            float(shrinkage),
+            forgets,
+        )
         lanes, scores = _climb(work, constrain(lanes.copy(), forgets), rounds)
         return lanes[:, np.argsort(-scores)]
 
@@ -78,7 +100,9 @@ def constrain(lanes: np.ndarray, forgets: bool) -> np.ndarray:
     """Keep guess + slip and learn + forget below 1, so that a right answer is always good news."""
     for lane in range(lanes.shape[1]):
         for at in range(5):
-            lanes[at, lane] = min(max(lanes[at, lane], MARGIN), 1 - MARGIN) * (forgets or at != FORGET)
+            lanes[at, lane] = min(max(lanes[at, lane], MARGIN), 1 - MARGIN) * (
+                forgets or at != FORGET
+            )
         for at in (LEARN, GUESS):  # each is followed by its partner
             total = max((lanes[at, lane] + lanes[at + 1, lane]) / (1 - MARGIN), 1.0)
             lanes[at, lane] /= total
@@ -114,7 +138,9 @@ def _climb(work: _Work, lanes: np.ndarray, rounds: int) -> tuple[np.ndarray, np.
 
 
 @kernel
-def _extrapolate(start: np.ndarray, once: np.ndarray, twice: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def _extrapolate(
+    start: np.ndarray, once: np.ndarray, twice: np.ndarray, reach: np.ndarray
+) -> np.ndarray:
     leap = np.empty(start.shape)
     for lane in range(len(reach)):
         strides, bends = 0.0, 1e-30
@@ -125,18 +151,24 @@ def _extrapolate(start: np.ndarray, once: np.ndarray, twice: np.ndarray, reach: 
         for at in range(5):
             a, b, c = start[at, lane], once[at, lane], twice[at, lane]
             # Never all the way to an edge, from which EM would take long to return.
-            leap[at, lane] = min(max(a + 2 * length * (b - a) + length**2 * (c - 2 * b + a), c / 4), (3 + c) / 4)
+            leap[at, lane] = min(
+                max(a + 2 * length * (b - a) + length**2 * (c - 2 * b + a), c / 4), (3 + c) / 4
+            )
     return leap
 
 
 @kernel
 def _step(work: _Work, lanes: np.ndarray) -> np.ndarray:
     """One step of EM, on a tree that has been filtered with these lanes."""
-    counts = hmm.expected_counts(work.parent, work.answer, work.stops, lanes, work.known, work.onward)
+    counts = hmm.expected_counts(
+        work.parent, work.answer, work.stops, lanes, work.known, work.onward
+    )
     moved, pseudo = np.empty(lanes.shape), work.shrinkage + 1e-9
     for at in range(5):
         for lane in range(lanes.shape[1]):
-            moved[at, lane] = (counts[0, at, lane] + pseudo * work.centre[at]) / (counts[1, at, lane] + pseudo)
+            moved[at, lane] = (counts[0, at, lane] + pseudo * work.centre[at]) / (
+                counts[1, at, lane] + pseudo
+            )
     return constrain(moved, work.forgets)
 
 
@@ -151,7 +183,12 @@ def _score(work: _Work, lanes: np.ndarray) -> np.ndarray:
     for lane in range(lanes.shape[1]):
         product = 1.0
         for node in range(1, len(work.parent)):
-            chance = hmm.chance_of(work.answer[node], work.known[work.parent[node], lane], lanes[GUESS, lane], lanes[SLIP, lane])
+            chance = hmm.chance_of(
+                work.answer[node],
+                work.known[work.parent[node], lane],
+                lanes[GUESS, lane],
+                lanes[SLIP, lane],
+            )
             if work.passing[node] > 1:
                 totals[lane] += work.passing[node] * np.log(chance)
             else:
@@ -161,5 +198,7 @@ def _score(work: _Work, lanes: np.ndarray) -> np.ndarray:
         totals[lane] += np.log(product)
         for at in range(5):
             value, centre = max(lanes[at, lane], 1e-300), work.centre[at]
-            totals[lane] += work.shrinkage * (centre * np.log(value) + (1 - centre) * np.log(1 - value))
+            totals[lane] += work.shrinkage * (
+                centre * np.log(value) + (1 - centre) * np.log(1 - value)
+            )
     return totals

@@ -24,12 +24,12 @@ def chance_of(answer: int, known: float, guess: float, slip: float) -> float:
 
 @inlined
 def after_answer(answer: int, known: float, guess: float, slip: float) -> float:
-    return min(known * (1 - slip if answer else slip) / chance_of(answer, known, guess, slip), SURE)
+    return known * (1 - slip if answer else slip) / chance_of(answer, known, guess, slip)
 
 
 @inlined
 def after_practice(known: float, learn: float, forget: float) -> float:
-    return learn + known * (1 - forget - learn)
+    return min(learn + known * (1 - forget - learn), SURE)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,14 @@ def answers_by_skill(sequences: Sequences, skills: int) -> list[tuple[np.ndarray
 
 
 @kernel
-def _grow(firsts: np.ndarray, answers: np.ndarray, children: np.ndarray, parent: np.ndarray, answer: np.ndarray, last: np.ndarray) -> int:
+def _grow(
+    firsts: np.ndarray,
+    answers: np.ndarray,
+    children: np.ndarray,
+    parent: np.ndarray,
+    answer: np.ndarray,
+    last: np.ndarray,
+) -> int:
     nodes, run, node = 1, -1, 0
     for row in range(len(answers)):
         if firsts[row]:
@@ -74,30 +81,43 @@ def _grow(firsts: np.ndarray, answers: np.ndarray, children: np.ndarray, parent:
 
 
 @kernel
-def filter_tree(parent: np.ndarray, answer: np.ndarray, lanes: np.ndarray, known: np.ndarray) -> None:
+def filter_tree(
+    parent: np.ndarray, answer: np.ndarray, lanes: np.ndarray, known: np.ndarray
+) -> None:
     """Fill known[node, lane]: P(known) before the answer that follows the node's run."""
     for lane in range(lanes.shape[1]):
         known[0, lane] = lanes[PRIOR, lane]
     for node in range(1, len(parent)):
         for lane in range(lanes.shape[1]):
-            now = after_answer(answer[node], known[parent[node], lane], lanes[GUESS, lane], lanes[SLIP, lane])
+            now = after_answer(
+                answer[node], known[parent[node], lane], lanes[GUESS, lane], lanes[SLIP, lane]
+            )
             known[node, lane] = after_practice(now, lanes[LEARN, lane], lanes[FORGET, lane])
 
 
 @kernel
-def log_likelihoods(parent: np.ndarray, answer: np.ndarray, lanes: np.ndarray, known: np.ndarray) -> np.ndarray:
+def log_likelihoods(
+    parent: np.ndarray, answer: np.ndarray, lanes: np.ndarray, known: np.ndarray
+) -> np.ndarray:
     """[nodes, lanes]: the log-likelihood of each node's run, from a filtered tree."""
     total = np.zeros_like(known)
     for node in range(1, len(parent)):
         for lane in range(lanes.shape[1]):
-            chance = chance_of(answer[node], known[parent[node], lane], lanes[GUESS, lane], lanes[SLIP, lane])
+            chance = chance_of(
+                answer[node], known[parent[node], lane], lanes[GUESS, lane], lanes[SLIP, lane]
+            )
             total[node, lane] = total[parent[node], lane] + np.log(chance)
     return total
 
 
 @kernel
 def expected_counts(
-    parent: np.ndarray, answer: np.ndarray, stops: np.ndarray, lanes: np.ndarray, known: np.ndarray, onward: np.ndarray
+    parent: np.ndarray,
+    answer: np.ndarray,
+    stops: np.ndarray,
+    lanes: np.ndarray,
+    known: np.ndarray,
+    onward: np.ndarray,
 ) -> np.ndarray:
     """[events or trials, 5, lanes], by smoothing back from the leaves of a filtered tree.
 

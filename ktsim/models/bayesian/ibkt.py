@@ -32,15 +32,27 @@ class IndividualBKT(Compiled):
     spreads: Tensor  # of the two offsets
 
     @checked
-    def __init__(self, vocabulary: InstanceOf[Vocabulary], starts: Count, shrinkage: NonNegative, iterations: Count) -> None:
+    def __init__(
+        self,
+        vocabulary: InstanceOf[Vocabulary],
+        starts: Count,
+        shrinkage: NonNegative,
+        iterations: Count,
+    ) -> None:
         super().__init__(vocabulary)
         self.starts, self.shrinkage, self.iterations = starts, shrinkage, iterations
-        self.register_buffer("by_skill", torch.from_numpy(np.tile(em.NEUTRAL, (len(vocabulary.skills) + 1, 1))))
+        self.register_buffer(
+            "by_skill", torch.from_numpy(np.tile(em.NEUTRAL, (len(vocabulary.skills) + 1, 1)))
+        )
         self.register_buffer("spreads", torch.ones(2, dtype=torch.float64))
 
     def fit(self, train: Sequences, seed: int) -> None:
         """EM from the plain BKT fit, with the learners' kinds as further hidden variables."""
-        skills, by_skill, spreads = len(self.vocabulary.skills), self.by_skill.numpy(), self.spreads.numpy()
+        skills, by_skill, spreads = (
+            len(self.vocabulary.skills),
+            self.by_skill.numpy(),
+            self.spreads.numpy(),
+        )
         by_skill[:] = em.fit_skills(train, skills, False, self.starts, self.shrinkage, seed)
         pooled, train = by_skill[0].copy(), train.head(MOST_FITTED_ANSWERS)
         trees = [Tree.of(*runs) for runs in hmm.answers_by_skill(train, skills)]
@@ -49,7 +61,9 @@ class IndividualBKT(Compiled):
             counts += self.shrinkage * np.stack([pooled, np.ones(5)])[..., None] * SHARES + 1e-9
             by_skill[:, GUESS:] = counts[:, 0, GUESS:].sum(-1) / counts[:, 1, GUESS:].sum(-1)
             for at in (PRIOR, LEARN):
-                by_skill[:, at], spreads[at] = _regress(by_skill[:, at], spreads[at], GRID[at], counts[:, :, at])
+                by_skill[:, at], spreads[at] = _regress(
+                    by_skill[:, at], spreads[at], GRID[at], counts[:, :, at]
+                )
             by_skill[:] = em.constrain(by_skill.T.copy(), False).T
         by_skill[0] = pooled
 
@@ -59,9 +73,21 @@ class IndividualBKT(Compiled):
             "kind": torch.from_numpy(SHARES).repeat(count, 1),
         }
 
-    def trace(self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def trace(
+        self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
+    ) -> np.ndarray:
         factors = np.exp(float(self.spreads[LEARN]) * GRID[LEARN])
-        return _trace(state["known"].numpy(), state["kind"].numpy(), self.by_skill.numpy(), factors, bank.skills, bank.skill_counts, items, answers, offsets)
+        return _trace(
+            state["known"].numpy(),
+            state["kind"].numpy(),
+            self.by_skill.numpy(),
+            factors,
+            bank.skills,
+            bank.skill_counts,
+            items,
+            answers,
+            offsets,
+        )
 
     def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
         return (state["known"][np.arange(len(skills)), skills] * state["kind"]).sum(1)
@@ -69,7 +95,9 @@ class IndividualBKT(Compiled):
     def tables(self) -> dict[str, pd.DataFrame]:
         return {
             "skills": skill_table(self.vocabulary, self.by_skill.numpy(), hmm.PARAMETERS),
-            "learners": pd.DataFrame({"offset": ["prior", "learn"], "standard_deviation": self.spreads.numpy()}),
+            "learners": pd.DataFrame(
+                {"offset": ["prior", "learn"], "standard_deviation": self.spreads.numpy()}
+            ),
         }
 
     def _lanes(self) -> np.ndarray:
@@ -91,7 +119,9 @@ def _expect(trees: list[Tree], lanes: np.ndarray, learners: int) -> np.ndarray:
     def counts(skill: int) -> np.ndarray:
         tree, stops = trees[skill], np.zeros_like(known[skill])
         np.add.at(stops, tree.last, kinds[tree.learners])
-        return hmm.expected_counts(tree.parent, tree.answer, stops, lanes[skill], known[skill], np.zeros((*stops.shape, 2)))
+        return hmm.expected_counts(
+            tree.parent, tree.answer, stops, lanes[skill], known[skill], np.zeros((*stops.shape, 2))
+        )
 
     total = np.tile(np.log(SHARES), (learners, 1))
     for tree, part in zip(trees, in_threads(evidence, range(len(trees))), strict=True):
@@ -100,20 +130,32 @@ def _expect(trees: list[Tree], lanes: np.ndarray, learners: int) -> np.ndarray:
     return np.stack(in_threads(counts, range(len(trees))))
 
 
-def _regress(rates: np.ndarray, spread: float, grid: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, float]:
+def _regress(
+    rates: np.ndarray, spread: float, grid: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, float]:
     """A Newton step of the binomial regression of events on a level per skill and the grid."""
     p = expit(logit(rates)[:, None] + spread * grid)
     surprise, variance = counts[:, 0] - counts[:, 1] * p, counts[:, 1] * p * (1 - p) + 1e-9
     centres = variance @ grid / variance.sum(1)
     centred = grid - centres[:, None]
-    change = np.clip((surprise * centred).sum() / (variance * centred**2).sum(), -min(spread, 1) / 2, 0.5)
+    change = np.clip(
+        (surprise * centred).sum() / (variance * centred**2).sum(), -min(spread, 1) / 2, 0.5
+    )
     levels = logit(rates) + np.clip(surprise.sum(1) / variance.sum(1) - change * centres, -1, 1)
     return expit(levels), min(spread + change, 4.0)
 
 
 @kernel
 def _trace(
-    known: np.ndarray, kind: np.ndarray, by_skill: np.ndarray, odds_factors: np.ndarray, skills: np.ndarray, counts: np.ndarray, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
+    known: np.ndarray,
+    kind: np.ndarray,
+    by_skill: np.ndarray,
+    odds_factors: np.ndarray,
+    skills: np.ndarray,
+    counts: np.ndarray,
+    items: np.ndarray,
+    answers: np.ndarray,
+    offsets: np.ndarray,
 ) -> np.ndarray:
     p, chances = np.empty(len(items), np.float32), np.empty(kind.shape[1])
     for learner in range(len(known)):
@@ -122,18 +164,26 @@ def _trace(
             chances.fill(0)
             for k in range(counts[item]):
                 skill = skills[item, k]
-                learn, guess, slip = by_skill[skill, LEARN], by_skill[skill, GUESS], by_skill[skill, SLIP]
+                learn, guess, slip = (
+                    by_skill[skill, LEARN],
+                    by_skill[skill, GUESS],
+                    by_skill[skill, SLIP],
+                )
                 for lane in range(len(chances)):
                     before = known[learner, skill, lane]
                     chances[lane] += hmm.chance_of(1, before, guess, slip) / counts[item]
                     if len(answers):
                         own = learn * odds_factors[lane] / (learn * odds_factors[lane] + 1 - learn)
-                        known[learner, skill, lane] = hmm.after_practice(hmm.after_answer(answers[row], before, guess, slip), own, 0.0)
+                        known[learner, skill, lane] = hmm.after_practice(
+                            hmm.after_answer(answers[row], before, guess, slip), own, 0.0
+                        )
             total = 0.0
             for lane in range(len(chances)):
                 total += kind[learner, lane] * chances[lane]
             p[row] = total
             for lane in range(len(chances) if len(answers) else 0):
-                update = chances[lane] / total if answers[row] else (1 - chances[lane]) / (1 - total)
+                update = (
+                    chances[lane] / total if answers[row] else (1 - chances[lane]) / (1 - total)
+                )
                 kind[learner, lane] = max(kind[learner, lane] * update, 1e-200)
     return p

@@ -17,31 +17,44 @@ from ktsim.data.sequences import Sequences
 from ktsim.errors import KtsimError, listing
 
 MOST_PREREQUISITES = 16
-COLUMNS = (["prereq(uisite)?s?", "requires", "parent", "from", "source"], ["skill(id|name)?", "kc", "child", "to", "target"])
+COLUMNS = (
+    ["prereq(uisite)?s?", "requires", "parent", "from", "source"],
+    ["skill(id|name)?", "kc", "child", "to", "target"],
+)
 OPENING_ANSWERS = 3
 LEAST_Z_SCORE = 4.0
 
 
 def read_graph(path: str, skills: pd.Index) -> np.ndarray:
-    table = open_table(path, lambda header: sum(bool(find_names(header, c)) for c in COLUMNS), "utf-8", None)
+    table = open_table(
+        path, lambda header: sum(bool(find_names(header, c)) for c in COLUMNS), "utf-8", None
+    )
     places = [at for column in COLUMNS for at in find_names(table.header, column)]
     if len(places) != 2:
-        raise KtsimError(f"{path} needs the columns prerequisite and skill, but has {listing(table.header)}. Rename them.")
+        raise KtsimError(
+            f"{path} needs the columns prerequisite and skill, but has {listing(table.header)}. Rename them."
+        )
     loaded, edges = table.load(places, []), {}
     for row, (cell, skill) in enumerate(zip(*(as_ids(loaded[at]) for at in places), strict=True)):
         for before in split_skills(cell):
             for name in (before, skill):
                 if name not in skills:
-                    raise KtsimError(f"{table.place(row)}: the log has no skill {name!r}. Its skills are {listing(skills)}. Mend or delete that row.")
+                    raise KtsimError(
+                        f"{table.place(row)}: the log has no skill {name!r}. Its skills are {listing(skills)}. Mend or delete that row."
+                    )
             edges[skills.get_loc(before) + 1, skills.get_loc(skill) + 1] = None
     graph = np.array(list(edges), np.int64).reshape(-1, 2)
     if (counts := np.bincount(graph[:, 1], minlength=1)).max() > MOST_PREREQUISITES:
-        raise KtsimError(f"{path}: {skills[counts.argmax() - 1]!r} has more than {MOST_PREREQUISITES} prerequisites. List only its direct ones.")
+        raise KtsimError(
+            f"{path}: {skills[counts.argmax() - 1]!r} has more than {MOST_PREREQUISITES} prerequisites. List only its direct ones."
+        )
     try:
         topological_order(graph)
     except graphlib.CycleError as error:
         cycle = " -> ".join(skills[np.array(error.args[1]) - 1])
-        raise KtsimError(f"{path}: the prerequisites form a cycle, {cycle}. Delete one of its rows.") from None
+        raise KtsimError(
+            f"{path}: the prerequisites form a cycle, {cycle}. Delete one of its rows."
+        ) from None
     return graph
 
 
@@ -58,10 +71,16 @@ def estimate_graph(train: Sequences, skills: int) -> np.ndarray:
     answers on two skills. Each edge points to the skill that is usually practised later."""
     owners, steps, columns, onset = train.owners, train.steps, [], np.zeros(skills + 1)
     for skill, rows in enumerate(train.rows_by_skill(skills)):
-        runs = pd.DataFrame({"learner": owners[rows], "answer": train.answers[rows], "step": steps[rows]})
+        runs = pd.DataFrame(
+            {"learner": owners[rows], "answer": train.answers[rows], "step": steps[rows]}
+        )
         opening = runs.groupby("learner").head(OPENING_ANSWERS).groupby("learner").mean()
-        level = (opening["answer"] - opening["answer"].mean()) / (opening["answer"].std(ddof=0) + 1e-9)
-        columns.append(sparse.csc_array((level, (level.index, np.zeros(len(level), int))), (len(train), 1)))
+        level = (opening["answer"] - opening["answer"].mean()) / (
+            opening["answer"].std(ddof=0) + 1e-9
+        )
+        columns.append(
+            sparse.csc_array((level, (level.index, np.zeros(len(level), int))), (len(train), 1))
+        )
         onset[skill] = opening["step"].mean() if len(opening) else 0
     levels = sparse.hstack(columns, format="csc")
     present = sparse.csc_array((np.ones(levels.nnz), levels.indices, levels.indptr), levels.shape)

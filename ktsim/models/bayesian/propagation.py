@@ -67,11 +67,23 @@ def _ready_at_start(graph: Graph, messages: np.ndarray, skill: int) -> float:
 
 
 @kernel
-def _propagate(graph: Graph, by_skill: np.ndarray, beliefs: np.ndarray, messages: np.ndarray, begin: int, end: int, sweeps: int) -> None:
+def _propagate(
+    graph: Graph,
+    by_skill: np.ndarray,
+    beliefs: np.ndarray,
+    messages: np.ndarray,
+    begin: int,
+    end: int,
+    sweeps: int,
+) -> None:
     for _ in range(sweeps):
         for place in range(end - 1, begin - 1, -1):
             skill = graph.order[place]
-            low, high, ratio = by_skill[skill, PRIOR], by_skill[skill, PRIOR + 1], _bounded(beliefs[skill, EVIDENCE])
+            low, high, ratio = (
+                by_skill[skill, PRIOR],
+                by_skill[skill, PRIOR + 1],
+                _bounded(beliefs[skill, EVIDENCE]),
+            )
             ready = _ready_at_start(graph, messages, skill)
             for edge in range(graph.edges[skill], graph.edges[skill + 1]):
                 if_known = low + (high - low) * ready / messages[edge, DOWN]
@@ -81,9 +93,14 @@ def _propagate(graph: Graph, by_skill: np.ndarray, beliefs: np.ndarray, messages
         for place in range(begin, end):
             skill, ready = graph.order[place], 1.0
             for edge in range(graph.edges[skill], graph.edges[skill + 1]):
-                messages[edge, DOWN] = _posterior(beliefs[graph.parent[edge], INITIAL], 1 / messages[edge, UP])
+                messages[edge, DOWN] = _posterior(
+                    beliefs[graph.parent[edge], INITIAL], 1 / messages[edge, UP]
+                )
                 ready *= messages[edge, DOWN]
-            prior = by_skill[skill, PRIOR] + (by_skill[skill, PRIOR + 1] - by_skill[skill, PRIOR]) * ready
+            prior = (
+                by_skill[skill, PRIOR]
+                + (by_skill[skill, PRIOR + 1] - by_skill[skill, PRIOR]) * ready
+            )
             beliefs[skill, INITIAL] = _posterior(prior, _bounded(beliefs[skill, EVIDENCE]))
 
 
@@ -97,12 +114,16 @@ def start(graph: Graph, by_skill: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
-def _take_answer(by_skill: np.ndarray, beliefs: np.ndarray, skill: int, answer: int, ready: float) -> None:
+def _take_answer(
+    by_skill: np.ndarray, beliefs: np.ndarray, skill: int, answer: int, ready: float
+) -> None:
     guess, slip, learned = by_skill[skill, GUESS], by_skill[skill, SLIP], beliefs[skill, LEARNED]
     ratio = hmm.chance_of(answer, 1.0, guess, slip) / hmm.chance_of(answer, learned, guess, slip)
     beliefs[skill, EVIDENCE] = min(max(beliefs[skill, EVIDENCE] * ratio, 1e-200), 1e200)
     learn = by_skill[skill, LEARN] + (by_skill[skill, LEARN + 1] - by_skill[skill, LEARN]) * ready
-    beliefs[skill, LEARNED] = hmm.after_practice(hmm.after_answer(answer, learned, guess, slip), learn, 0.0)
+    beliefs[skill, LEARNED] = hmm.after_practice(
+        hmm.after_answer(answer, learned, guess, slip), learn, 0.0
+    )
 
 
 @inlined
@@ -112,17 +133,30 @@ def _known(beliefs: np.ndarray, skill: int) -> float:
 
 @kernel
 def trace(
-    graph: Graph, by_skill: np.ndarray, all_beliefs: np.ndarray, all_messages: np.ndarray, skills: np.ndarray, counts: np.ndarray, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
+    graph: Graph,
+    by_skill: np.ndarray,
+    all_beliefs: np.ndarray,
+    all_messages: np.ndarray,
+    skills: np.ndarray,
+    counts: np.ndarray,
+    items: np.ndarray,
+    answers: np.ndarray,
+    offsets: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """P(correct) before each item, and for each of its skills P(ready) were it still unknown."""
-    p, readiness = np.empty(len(items), np.float32), np.empty((len(items), skills.shape[1]), np.float32)
+    p, readiness = (
+        np.empty(len(items), np.float32),
+        np.empty((len(items), skills.shape[1]), np.float32),
+    )
     for learner in range(len(all_beliefs)):
         beliefs, messages = all_beliefs[learner], all_messages[learner]
         for row in range(offsets[learner], offsets[learner + 1]):
             item, total = items[row], 0.0
             for k in range(counts[item]):
                 skill = skills[item, k]
-                total += hmm.chance_of(1, _known(beliefs, skill), by_skill[skill, GUESS], by_skill[skill, SLIP])
+                total += hmm.chance_of(
+                    1, _known(beliefs, skill), by_skill[skill, GUESS], by_skill[skill, SLIP]
+                )
                 all_initial, all_known = 1.0, 1.0
                 for edge in range(graph.edges[skill], graph.edges[skill + 1]):
                     initial = messages[edge, DOWN]
@@ -130,18 +164,35 @@ def trace(
                     all_known *= initial + (1 - initial) * beliefs[graph.parent[edge], LEARNED]
                 # Not knowing the skill from the start is itself a sign of not having been ready.
                 odds = (1 - by_skill[skill, PRIOR + 1]) / (1 - by_skill[skill, PRIOR])
-                readiness[row, k] = (all_known + (odds - 1) * all_initial) / (1 + (odds - 1) * all_initial)
+                readiness[row, k] = (all_known + (odds - 1) * all_initial) / (
+                    1 + (odds - 1) * all_initial
+                )
             p[row] = total / counts[item]
             for k in range(counts[item] if len(answers) else 0):
                 skill = skills[item, k]
                 _take_answer(by_skill, beliefs, skill, answers[row], readiness[row, k])
-                _propagate(graph, by_skill, beliefs, messages, graph.span[skill, 0], graph.span[skill, 1], SWEEPS)
+                _propagate(
+                    graph,
+                    by_skill,
+                    beliefs,
+                    messages,
+                    graph.span[skill, 0],
+                    graph.span[skill, 1],
+                    SWEEPS,
+                )
     return p, readiness
 
 
 @kernel
 def expected_counts(
-    graph: Graph, by_skill: np.ndarray, readiness: np.ndarray, skills: np.ndarray, counts: np.ndarray, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
+    graph: Graph,
+    by_skill: np.ndarray,
+    readiness: np.ndarray,
+    skills: np.ndarray,
+    counts: np.ndarray,
+    items: np.ndarray,
+    answers: np.ndarray,
+    offsets: np.ndarray,
 ) -> np.ndarray:
     """[events or trials, skills + 1, 6]"""
     totals = np.zeros((2, len(by_skill), len(PARAMETERS)))
@@ -164,10 +215,17 @@ def expected_counts(
         for row in range(offsets[learner + 1] - 1, offsets[learner] - 1, -1):
             for k in range(counts[items[row]]):
                 skill, right, ready = skills[items[row], k], answers[row], readiness[row, k]
-                now = hmm.after_answer(right, learned_before[row, k], by_skill[skill, GUESS], by_skill[skill, SLIP])
-                learn = by_skill[skill, LEARN] + (by_skill[skill, LEARN + 1] - by_skill[skill, LEARN]) * ready
+                now = hmm.after_answer(
+                    right, learned_before[row, k], by_skill[skill, GUESS], by_skill[skill, SLIP]
+                )
+                learn = (
+                    by_skill[skill, LEARN]
+                    + (by_skill[skill, LEARN + 1] - by_skill[skill, LEARN]) * ready
+                )
                 learned_by_next = max(1 - beliefs[skill, INITIAL] - unknown_next[skill], 0.0)
-                just_learned = learned_by_next * (1 - now) * learn / hmm.after_practice(now, learn, 0.0)
+                just_learned = (
+                    learned_by_next * (1 - now) * learn / hmm.after_practice(now, learn, 0.0)
+                )
                 _share_out(totals, by_skill, skill, LEARN, ready, just_learned, unknown_next[skill])
                 unknown = unknown_next[skill] = unknown_next[skill] + just_learned
                 totals[0, skill, GUESS] += unknown * right
@@ -178,10 +236,20 @@ def expected_counts(
 
 
 @inlined
-def _share_out(totals: np.ndarray, by_skill: np.ndarray, skill: int, at: int, ready: float, events: float, others: float) -> None:
+def _share_out(
+    totals: np.ndarray,
+    by_skill: np.ndarray,
+    skill: int,
+    at: int,
+    ready: float,
+    events: float,
+    others: float,
+) -> None:
     """Split expected events and non-events between a parameter's unready and ready values."""
     rate = by_skill[skill, at] + (by_skill[skill, at + 1] - by_skill[skill, at]) * ready
     for state in range(2):
         share, own = ready if state else 1 - ready, by_skill[skill, at + state]
         totals[0, skill, at + state] += events * share * own / rate
-        totals[1, skill, at + state] += share * (events * own / rate + others * (1 - own) / (1 - rate))
+        totals[1, skill, at + state] += share * (
+            events * own / rate + others * (1 - own) / (1 - rate)
+        )

@@ -21,7 +21,10 @@ def import_pybkt() -> Any:
 
         # At import it calls every function of two private modules, and changes a pandas option.
         hidden = {name: ModuleType(name) for name in ("_classification", "_regression")}
-        with mock.patch.multiple(sklearn.metrics, **hidden), pd.option_context("display.float_format", pd.get_option("display.float_format")):
+        with (
+            mock.patch.multiple(sklearn.metrics, **hidden),
+            pd.option_context("display.float_format", pd.get_option("display.float_format")),
+        ):
             import pyBKT.models  # noqa: F401
         from pyBKT.fit import EM_fit
 
@@ -39,7 +42,9 @@ def fit_skills(train: Sequences, skills: int, forgets: bool, starts: int, seed: 
     """The parameters of `em.fit_skills`, by pyBKT's fit."""
     # pyBKT reads names as patterns and changes its input, so it gets a fresh frame of safe ids.
     log = pd.concat(
-        pd.DataFrame({"user_id": learners, "skill_name": f"s{skill}s", "correct": answers.astype(int)})
+        pd.DataFrame(
+            {"user_id": learners, "skill_name": f"s{skill}s", "correct": answers.astype(int)}
+        )
         for skill, (learners, answers) in enumerate(hmm.answers_by_skill(train, skills))
     )
     global_state = np.random.get_state()  # noqa: NPY002 (pyBKT seeds the global generator)
@@ -54,7 +59,9 @@ def fit_skills(train: Sequences, skills: int, forgets: bool, starts: int, seed: 
         # Nothing tells pyBKT which state is the known one. Swapping them changes no prediction.
         swapped = rows[:, GUESS] + rows[:, SLIP] > 1
         rows[swapped] = rows[swapped][:, [PRIOR, FORGET, LEARN, SLIP, GUESS]]
-        rows[np.ix_(swapped, [PRIOR, GUESS, SLIP])] = 1 - rows[np.ix_(swapped, [PRIOR, GUESS, SLIP])]
+        rows[np.ix_(swapped, [PRIOR, GUESS, SLIP])] = (
+            1 - rows[np.ix_(swapped, [PRIOR, GUESS, SLIP])]
+        )
     parameters = np.tile(np.median(rows, axis=0), (skills + 1, 1))
     parameters[[int(name.strip("s")) for name in fitted.index]] = rows
     return em.constrain(parameters.T.copy(), forgets).T.copy()
@@ -66,7 +73,9 @@ def read_parameters(model: Any) -> pd.DataFrame:
         raise KtsimError("This is no fitted pyBKT model. Call its fit() first.")
     rows = {}
     for skill, fitted in model.fit_model.items():
-        values = [np.ravel(fitted[name]) for name in ("prior", "learns", "forgets", "guesses", "slips")]
+        values = [
+            np.ravel(fitted[name]) for name in ("prior", "learns", "forgets", "guesses", "slips")
+        ]
         if any(len(value) > 1 for value in values):
             raise KtsimError(
                 f"Skill {skill!r} has several values of one parameter. Fit the pyBKT model without "

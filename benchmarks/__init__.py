@@ -1,0 +1,1 @@
+"""Measurements behind the figures in docs/. Run one as: python -m benchmarks.NAME"""

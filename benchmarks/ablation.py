@@ -1,0 +1,111 @@
+"""What each part of `hybrid` is worth, on validation learners. Arguments: datasets."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks.common import SPANISH_37, prepare, show
+from ktsim.config import training_defaults
+from ktsim.data.sequences import Sequences
+from ktsim.evaluation.metrics import auc
+from ktsim.evaluation.protocol import cut_tasks, predict_next, read_tasks, run_windows
+from ktsim.models import counts, difficulty
+from ktsim.models.base import Questions, State, build_tracer
+from ktsim.models.hybrid import Hybrid
+from ktsim.training.fit import train
+
+SPARE = difficulty.FEATURES + counts.GAP  # the overall gap, which is almost always 1
+
+
+class NoCounts(Hybrid):
+    def features(self, sequences: Sequences) -> np.ndarray:
+        features = super().features(sequences)
+        features[:, difficulty.FEATURES :] = 0
+        return features
+
+    def _features(self, state: State, questions: Questions, answers: np.ndarray) -> Tensor:
+        features = super()._features(state, questions, answers)
+        features[:, difficulty.FEATURES :] = 0
+        return features
+
+
+class NoRecurrence(Hybrid):
+    def _read_out(self, hidden: Tensor, vectors: Tensor, features: Tensor) -> Tensor:
+        return super()._read_out(torch.zeros_like(hidden), vectors, features)
+
+
+class NoDifficulty(Hybrid):
+    def prepare(self, train: Sequences) -> None:
+        super().prepare(train)
+        self.difficulty.own.zero_()
+        self.difficulty.without_fold.fill(0)
+
+
+class InSampleDifficulty(Hybrid):
+    def prepare(self, train: Sequences) -> None:
+        super().prepare(train)
+        self.difficulty.without_fold[:] = self.difficulty.own.numpy()
+
+
+class WithBayesianFilter(Hybrid):
+    """BKT+F's log odds as a feature. Only its next-step score is measured."""
+
+    def prepare(self, train: Sequences) -> None:
+        super().prepare(train)
+        self.filter: Any = build_tracer(training_defaults(model="bkt_f")["model"], self.vocabulary)
+        self.filter.fit(train, seed=0)
+
+    def features(self, sequences: Sequences) -> np.ndarray:
+        features = super().features(sequences)
+        features[:, SPARE] = self.filter(sequences).logit()
+        return features
+
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    "the default": {},
+    "one member": {"members": 1},
+    "no recurrent state": {"_target_": f"{__name__}.NoRecurrence"},
+    "no count features": {"_target_": f"{__name__}.NoCounts"},
+    "no question difficulty": {"_target_": f"{__name__}.NoDifficulty"},
+    "difficulty not held out": {"_target_": f"{__name__}.InSampleDifficulty"},
+    "a vector for every question": {"common_question": 1},
+    "no question dropout": {"question_dropout": 0.0},
+    "no windows": {"training": {"window_share": 0.0}},
+    "no drill guard": {"drill_share": 0.0},
+    "with a BKT+F filter": {"_target_": f"{__name__}.WithBayesianFilter"},
+}
+
+
+def measure(dataset: str, changes: dict[str, Any]) -> dict[str, float]:
+    split, settings = prepare(dataset, "hybrid", **changes)
+    settings["closed_loop"]["budget"] = 0
+    tracer, validation = train(split, settings).checkpoint.tracer, split.validation
+    unseen = replace(
+        validation, bank=replace(validation.bank, question=np.zeros_like(validation.bank.question))
+    )
+    tasks = (
+        []
+        if isinstance(tracer, WithBayesianFilter)
+        else cut_tasks(validation, read_tasks(settings["task"]), "validation").values()
+    )
+    closed = [
+        auc(run_windows(tracer, windows, "sampled", 24, seed=0).p, windows.real)
+        for windows in tasks
+    ]
+    return {
+        f"{dataset}: next": auc(predict_next(tracer, validation), validation.answers),
+        f"{dataset}: closed": float(np.mean(closed)) if closed else np.nan,
+        f"{dataset}: new questions": auc(predict_next(tracer, unseen), validation.answers),
+    }
+
+
+if __name__ == "__main__":
+    for dataset in sys.argv[1:] or ["statics", "assistments09", SPANISH_37]:
+        show(
+            [{"variant": name} | measure(dataset, changes) for name, changes in VARIANTS.items()],
+            digits=4,
+        )
