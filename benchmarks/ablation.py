@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from benchmarks.common import SPANISH_37, prepare, show
-from ktsim.config import training_defaults
+from ktsim.config import target_and_arguments, training_defaults
 from ktsim.data.sequences import Sequences
 from ktsim.evaluation.metrics import auc
 from ktsim.evaluation.protocol import cut_tasks, predict_next, read_tasks, run_windows
 from ktsim.models import counts, difficulty
-from ktsim.models.base import Questions, State, build_tracer
+from ktsim.models.base import Questions, State
+from ktsim.models.bayesian.bkt import BKT
 from ktsim.models.hybrid import Hybrid
 from ktsim.training.fit import train
 
@@ -56,7 +57,8 @@ class WithBayesianFilter(Hybrid):
 
     def prepare(self, train: Sequences) -> None:
         super().prepare(train)
-        self.filter: Any = build_tracer(training_defaults(model="bkt_f")["model"], self.vocabulary)
+        _, settings = target_and_arguments(training_defaults(model="bkt_f")["model"])
+        self.filter = BKT(self.vocabulary, **settings)
         self.filter.fit(train, seed=0)
 
     def features(self, sequences: Sequences) -> np.ndarray:

@@ -35,7 +35,7 @@ def gain(
     )
     env.reset(seed=0)
     actions = env.catalogue.questions.get_indexer(COURSE.questions)[practice]
-    return float(sum(env.step(step)[1] for step in actions).mean())
+    return float(np.sum([env.step(step)[1] for step in actions]) / LEARNERS)
 
 
 def gains_by_skill(simulator: ktsim.Simulator, log: pd.DataFrame) -> pd.DataFrame:

@@ -66,7 +66,8 @@ def from_pybkt(model: Any, questions: Source | None = None) -> Simulator:
             f"{listing(parameters.index)}: name them alike, or leave those questions out."
         )
     vocabulary = Vocabulary.build(table, np.zeros(len(table), bool))
-    config = training_defaults(model="bkt_f") | {"dataset": None}
+    config = training_defaults(model="bkt_f")
+    config["dataset"] = None
     tracer = build_tracer(config["model"], vocabulary).eval()
     rows = np.vstack([parameters.median(), parameters.loc[vocabulary.skills]])
     tracer.load_state_dict({"by_skill": torch.from_numpy(rows.clip(1e-9, 1 - 1e-9))})

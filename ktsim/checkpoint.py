@@ -131,6 +131,7 @@ def _require_tracer(path: StrPath, model: Settings) -> None:
         if isinstance(family, type) and issubclass(family, Tracer):
             return
     raise KtsimError(
-        f"{path} holds a model of class {model['_target_']!r:.100}, which ktsim does not know. If it "
+        f"{path} holds a model of class {model['_target_']!r:.100}, which ktsim does not know. If "
+        "it "
         "is your own, import its module before loading."
     )

@@ -33,7 +33,7 @@ def listing(values: Iterable[object], most: int = 8) -> str:
 def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Hold a function's arguments, which come from users' settings, to their annotations."""
     config = pydantic.ConfigDict(arbitrary_types_allowed=True, defer_build=True)
-    validated = pydantic.validate_call(function, config=config)
+    validated = pydantic.validate_call(config=config)(function)
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:

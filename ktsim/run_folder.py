@@ -90,7 +90,8 @@ def _require_same_run(folder: Path, settings: Settings, data: dict[str, Any]) ->
         changed = ["files"]
     if changed:
         raise KtsimError(
-            f"{folder} holds another run (different in: {', '.join(changed)}), which will not be overwritten. "
+            f"{folder} holds another run (different in: {', '.join(changed)}), which will not be "
+            "overwritten. "
             "Choose a new folder with hydra.run.dir=NAME, or for a sweep hydra.sweep.dir=NAME."
         )
 

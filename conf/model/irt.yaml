@@ -1,5 +1,5 @@
 name: irt
-_target_: ktsim.models.logistic.Logistic
+_target_: ktsim.models.logistic.model.Logistic
 # Each skill always has an ease. Also: skill_attempts, skill_outcomes, question_outcomes, overall_outcomes.
 features: [question, ability]
 log_counts: false

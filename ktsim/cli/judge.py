@@ -37,7 +37,8 @@ def judge(
     )
     if log.empty:
         raise KtsimError(
-            f"The model was fitted on every learner of {dataset.log.name}, so none is left to test on. Give a log of other learners."
+            f"The model was fitted on every learner of {dataset.log.name}, so none is left to test "
+            "on. Give a log of other learners."
         )
     show_summary(summary)
     summary["checkpoints"] = [sha256_of(path) for path in simulators]
@@ -46,7 +47,8 @@ def judge(
         if finished:
             logger.info("Skipping %s: this run has finished already.", folder)
             return
-        name = f"{'policies' if settings.get('policies') else first.name}-{settings['dataset']['name']}-simulate"
+        subject = "policies" if settings.get("policies") else first.name
+        name = f"{subject}-{settings['dataset']['name']}-simulate"
         with tracking(settings, folder, name, sweep) as tracker:
             if settings.get("policies"):
                 from ktsim.cli.policies import policy_table

@@ -115,7 +115,8 @@ class FinishSweep(Callback):
             logger.info("\nReport on the sweep: %s", write_sweep_report(folder))
         if errors := [path.read_text("utf-8") for path in sorted(folder.rglob(ERROR))]:
             sys.exit(
-                f"Error: {len(errors)} job(s) failed. Mend them and run the same command again.\n{''.join(errors)}"
+                f"Error: {len(errors)} job(s) failed. Mend them and run the same command "
+                f"again.\n{''.join(errors)}"
             )
 
 
@@ -123,7 +124,10 @@ def _explain(error: Exception) -> str:
     message = str(error).partition("Config search path")[0].partition("    full_key")[0].strip()
     if "OverrideParse" in type(error).__name__ or "Ambiguous value" in message:
         message = message.partition("\n")[0]
-        return f"{message}\nPut a value with a comma, bracket, = or accent in two quotes, as in \"dataset.path='a (1).csv'\". To sweep over values, add -m."
+        return (
+            f"{message}\nPut a value with a comma, bracket, = or accent in two quotes, as in "
+            "\"dataset.path='a (1).csv'\". To sweep over values, add -m."
+        )
     return message.partition("\nTo append")[0] + (
         "\nSee --help for the settings." if "\nTo append" in message else ""
     )

@@ -25,12 +25,13 @@ logger = logging.getLogger(__name__)
 
 def run(settings: Settings, folder: Path, sweep: str | None) -> float | None:
     """Returns what a search should minimise: the monitored score, negated if higher is better."""
-    writes = rank_zero_only.rank == 0
+    writes = rank_zero_only(lambda: True, default=False)()
     if not writes:
         logging.getLogger("ktsim").setLevel(logging.ERROR)
     if sweep and settings["trainer"].get("strategy") == "ddp" and not SLURMEnvironment.detect():
         raise KtsimError(
-            "trainer=ddp cannot start its processes inside a local sweep. Drop -m, or use cluster=slurm."
+            "trainer=ddp cannot start its processes inside a local sweep. Drop -m, or use "
+            "cluster=slurm."
         )
     evaluate = Evaluation(read_tasks(settings["task"]), settings["seed"], **settings["evaluation"])
     split = split_learners(load_dataset(settings["dataset"]), **settings["split"])

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ktsim.data import downloads
 from ktsim.data.reading.cells import SKILL_SEPARATOR, relabel
-from ktsim.data.reading.log import Log, read
+from ktsim.data.reading.log import Log, Role, read
 from ktsim.errors import Count, KtsimError, Seed, checked, listing
 from ktsim.files import sha256_of
 
@@ -48,7 +48,7 @@ def _demo(seed: Seed, learners: Count, answers: Count) -> Dataset:
 
 
 def _file(
-    path: str | None, test_path: str | None, columns: dict[str, Any], **options: Any
+    path: str | None, test_path: str | None, columns: dict[Role, Any], **options: Any
 ) -> Dataset:
     if path is None:
         raise KtsimError("dataset=file needs a log. Add dataset.path=answers.csv.")

@@ -97,11 +97,12 @@ def fetch(name: str) -> dict[str, Path]:
 
 
 def _download(url: str, path: Path, checksum: str) -> None:
-    remedy = f"Save that file as {path}, or set KTSIM_DATA to a folder with {path.parent.name}/{path.name}."
+    remedy = f"Save that file as {path}, or set KTSIM_DATA to the folder that has the datasets."
     content = bytearray()
     try:
         with urllib.request.urlopen(url, timeout=30) as reply:
-            with tqdm(total=reply.length, desc=path.name, unit="B", unit_scale=True) as bar:
+            size = int(reply.headers.get("Content-Length", 0))
+            with tqdm(total=size, desc=path.name, unit="B", unit_scale=True) as bar:
                 while block := reply.read(1 << 16):
                     content += block
                     bar.update(len(block))

@@ -43,7 +43,7 @@ def split_learners(
     min_answers: Count,
     require_skill: bool,
 ) -> Split:
-    """Filter and split. With a `fold`, that one of `folds` parts of all learners is the test set."""
+    """Filter and split. With a `fold`, that part of all the learners is the test set."""
     frames, summary = _filtered(dataset, min_answers, require_skill)
     if fold is not None:
         if fold >= folds:
@@ -105,7 +105,8 @@ def sort_learners(
         encoded = vocabulary.encode(frame)
         if not encoded.sequences.bank.skills.any():
             raise KtsimError(
-                f"The model knows no question or skill of {dataset.log.name}. Is it the right dataset?"
+                f"The model knows no question or skill of {dataset.log.name}. Is it the right "
+                "dataset?"
             )
         was_seen.append(
             frame["learner"].isin(encoded.learners[np.isin(fingerprints(encoded), seen)])

@@ -120,7 +120,7 @@ def predict_next(tracer: Tracer, sequences: Sequences) -> np.ndarray:
 
 
 def baselines(vocabulary: Vocabulary, sequences: Sequences) -> dict[str, np.ndarray]:
-    """Predictions that know nothing of the learner: the training set's rate, and each question's."""
+    """Predictions that know nothing of the learner: the overall rate, and each question's."""
     return {
         "majority": np.full(len(sequences.items), vocabulary.correct_rate),
         "question_mean": vocabulary.question_means[sequences.bank.question][sequences.items],

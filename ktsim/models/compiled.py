@@ -3,14 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-from ktsim.data.sequences import Bank, Sequences, shards
+from ktsim.data.sequences import Sequences, shards
 from ktsim.models.base import Questions, State, Tracer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -23,18 +24,13 @@ NO_ANSWERS = np.empty(0, np.int8)
 
 def kernel(function: Function) -> Function:
     """Compile once, keep on disk, and release the interpreter lock so that threads help."""
-    options = {
-        "cache": True,
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": {"contract", "arcp", "reassoc"},
-    }
-    return cast(Function, numba.njit(function, **options))
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+    return cast(Function, jit(function))
 
 
 def inlined(function: Function) -> Function:
     """A part of kernels. Called instead of inlined, it would count references to its arrays."""
-    return cast(Function, numba.njit(function, inline="always"))
+    return cast(Function, numba.njit(inline="always")(function))
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -42,9 +38,26 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         return list(pool.map(work, items))
 
 
-def learners_per_block(state: State) -> int:
-    """As many learners as keep a block's state in cache, judged from one learner's."""
-    return int(np.clip(STATE_BYTES_PER_BLOCK // sum(t.nbytes for t in state.values()), 256, 8192))
+class Asked(NamedTuple):
+    """Sequences and their bank as kernels take them. With no answers, no state moves."""
+
+    question: np.ndarray
+    skills: np.ndarray
+    skill_counts: np.ndarray
+    items: np.ndarray
+    answers: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, sequences: Sequences) -> "Asked":
+        bank, flat = sequences.bank, (sequences.items, sequences.answers, sequences.offsets)
+        return cls(bank.question, bank.skills, bank.skill_counts, *flat)
+
+    @classmethod
+    def once(cls, questions: Questions, answers: np.ndarray = NO_ANSWERS) -> "Asked":
+        """One step for each learner."""
+        bank, flat = questions.bank, (questions.rows, answers, np.arange(len(questions.rows) + 1))
+        return cls(bank.question, bank.skills, bank.skill_counts, *flat)
 
 
 class Compiled(Tracer):
@@ -54,14 +67,13 @@ class Compiled(Tracer):
     def fit(self, train: Sequences, seed: int) -> None: ...
 
     @abstractmethod
-    def trace(
-        self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
-    ) -> np.ndarray:
-        """P(correct) before each item. The state takes in the answers, unless there are none."""
+    def trace(self, state: State, asked: Asked) -> np.ndarray:
+        """P(correct) before each row. The state takes in the answers, if there are any."""
 
-    @property
+    @cached_property
     def learners_per_block(self) -> int:
-        return learners_per_block(self.start(1))
+        each = sum(tensor.nbytes for tensor in self.start(1).values())
+        return min(max(STATE_BYTES_PER_BLOCK // each, 1024), 8192)
 
     def move_to(self, device: str | torch.device) -> None:
         """Stays on the CPU, where its kernels run."""
@@ -69,20 +81,13 @@ class Compiled(Tracer):
     def forward(self, sequences: Sequences) -> Tensor:
         def trace(learners: slice) -> np.ndarray:
             part = sequences.select(learners)
-            return self.trace(
-                self.start(len(part)), part.bank, part.items, part.answers, part.offsets
-            )
+            return self.trace(self.start(len(part)), Asked.of(part))
 
         parts = in_threads(trace, shards(sequences.lengths, 100_000, self.learners_per_block))
         return torch.from_numpy(np.concatenate([np.empty(0, np.float32), *parts]))
 
     def predict(self, state: State, questions: Questions) -> Tensor:
-        return torch.from_numpy(self._step(state, questions, NO_ANSWERS))
+        return torch.from_numpy(self.trace(state, Asked.once(questions)))
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
-        self._step(state, questions, answers.numpy())
-
-    def _step(self, state: State, questions: Questions, answers: np.ndarray) -> np.ndarray:
-        return self.trace(
-            state, questions.bank, questions.rows, answers, np.arange(len(questions.rows) + 1)
-        )
+        self.trace(state, Asked.once(questions, answers.numpy()))

@@ -6,18 +6,18 @@ are more ids than slots, and the one answered last holds it.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import nn
 
-from ktsim.data.sequences import Bank, Sequences
+from ktsim.data.sequences import Sequences
 from ktsim.models.base import State
-from ktsim.models.compiled import inlined, kernel
+from ktsim.models.compiled import Asked, inlined, kernel
 
 MOST_SLOTS = 1024
 FEWEST_QUESTION_SLOTS = 64
-COOLING = 0.05  # a step
+COOLING = 0.05  # of the heat, at each step
 DECAYS = (0.5, 0.8, 0.95)
 
 # Scopes, on the second axis of the features. Unless pooled, each skill of a question has its own.
@@ -30,68 +30,62 @@ FEATURES = RECENT + len(DECAYS)
 # of surprises for the level, and these besides.
 _VARIANCE, _CLOCK, _OWNER = range(FEATURES, FEATURES + 3)
 _COOLED = ((1 - COOLING) ** np.arange(256)).astype(np.float32)
-_PRIOR_PRECISION = 1.5
+_PRIOR_PRECISION = np.float32(1.5)
 
 
-def question_slots(train: Sequences) -> int:
-    """Few slots suffice where questions seldom come again, except as an immediate retry."""
-    sample = train.select(slice(1000))
-    asked = sample.owners.astype(np.int64) << 32 | sample.bank.question[sample.items]
-    later_repeats = np.count_nonzero(np.diff(asked)) + 1 - len(np.unique(asked))
-    if later_repeats < 0.04 * len(asked):
-        return FEWEST_QUESTION_SLOTS
-    return min(int(train.bank.question.max()) + 1, MOST_SLOTS)
+class Tallies(nn.Module):
+    def __init__(self, skills: int, pooled: bool) -> None:
+        super().__init__()
+        self.skill_slots, self.pooled = min(skills + 1, MOST_SLOTS), pooled
+        self.question_slots = 1
+        self.drill_heat = (
+            math.inf
+        )  # an answer to a hotter question is left out of the overall tally
 
+    def make_room(self, train: Sequences) -> None:
+        """Few question slots suffice where questions seldom come again, but for a retry."""
+        sample = train.head(200_000)
+        asked = sample.owners.astype(np.int64) << 32 | sample.bank.question[sample.items]
+        later_repeats = np.count_nonzero(np.diff(asked)) + 1 - len(np.unique(asked))
+        most = MOST_SLOTS if later_repeats > 0.04 * len(asked) else FEWEST_QUESTION_SLOTS
+        self.question_slots = min(int(train.bank.question.max()) + 1, most)
 
-@dataclass(frozen=True)
-class Tallies:
-    question_slots: int
-    skills: int
-    pooled: bool  # whether the features of a question's skills are averaged
-    drill_heat: float = math.inf  # an answer to a hotter question is left out of the overall tally
+    def find_drills(self, train: Sequences, share: float) -> None:
+        """A drill is a question asked more insistently than all but this share of real ones."""
+        heats = self.of(train.head(100_000))[:, QUESTION, HEAT]
+        self.drill_heat = max(1.0, float(np.quantile(heats, 1 - share)))
+
+    def get_extra_state(self) -> torch.Tensor:
+        return torch.tensor([self.question_slots, self.drill_heat], dtype=torch.float64)
+
+    def set_extra_state(self, state: torch.Tensor) -> None:
+        self.question_slots, self.drill_heat = int(state[0]), float(state[1])
 
     def start(self, count: int) -> State:
-        slots = 1 + self.question_slots + min(self.skills + 1, MOST_SLOTS)
-        return {"tallies": torch.from_numpy(np.zeros((count, slots, _OWNER + 1), np.float32))}
+        shape = count, 1 + self.question_slots + self.skill_slots, _OWNER + 1
+        return {"tallies": torch.from_numpy(np.zeros(shape, np.float32))}
 
     def trace(
-        self,
-        state: State,
-        bank: Bank,
-        items: np.ndarray,
-        answers: np.ndarray,
-        expected: np.ndarray,
-        offsets: np.ndarray,
-        reads: bool = True,
+        self, state: State, asked: Asked, expected: np.ndarray | None = None, reads: bool = True
     ) -> np.ndarray:
-        """[items, scopes, features] before each item. The answers, if there are any, are counted."""
-        scopes = SKILL + (1 if self.pooled else bank.skills.shape[1])
-        features = np.zeros((len(items) * reads, scopes, FEATURES), np.float32)
+        """[rows, scopes, features] before each row. The answers, if there are any, are counted."""
+        rows = len(asked.items)
+        scopes = SKILL + (1 if self.pooled else asked.skills.shape[1])
+        features = np.zeros((rows * reads, scopes, FEATURES), np.float32)
+        expected = np.zeros(rows, np.float32) if expected is None else expected
         _trace(
             state["tallies"].numpy(),
             self.question_slots,
             self.drill_heat,
-            bank.question,
-            bank.skills,
-            bank.skill_counts,
-            items,
-            answers,
+            asked,
             expected,
-            offsets,
             features,
         )
         return features
 
-    def of(self, sequences: Sequences, expected: np.ndarray) -> np.ndarray:
-        """The features of whole sequences, for which one learner's tallies are used over and over."""
-        return self.trace(
-            self.start(1),
-            sequences.bank,
-            sequences.items,
-            sequences.answers,
-            expected,
-            sequences.offsets,
-        )
+    def of(self, sequences: Sequences, expected: np.ndarray | None = None) -> np.ndarray:
+        """The features of whole sequences, which use one learner's tallies over and over."""
+        return self.trace(self.start(1), Asked.of(sequences), expected)
 
 
 @kernel
@@ -99,25 +93,20 @@ def _trace(
     tallies: np.ndarray,
     question_slots: int,
     drill_heat: float,
-    question: np.ndarray,
-    skills: np.ndarray,
-    counts: np.ndarray,
-    items: np.ndarray,
-    answers: np.ndarray,
+    asked: Asked,
     expected: np.ndarray,
-    offsets: np.ndarray,
     features: np.ndarray,
 ) -> None:
-    skill_slots = tallies.shape[1] - 1 - question_slots
-    pooled = features.shape[1] == SKILL + 1
+    question, skills, skill_counts, items, answers, offsets = asked
+    skill_slots, pooled = tallies.shape[1] - 1 - question_slots, features.shape[1] == SKILL + 1
     for learner in range(len(offsets) - 1):
         if learner >= len(tallies):
             tallies.fill(0)
         own = tallies[min(learner, len(tallies) - 1)]
         for row in range(offsets[learner], offsets[learner + 1]):
             item, step, drilled = items[row], own[0, _CLOCK], False
-            for scope in range(SKILL + counts[item] - 1, -1, -1):  # the question before the overall
-                owner, slot, into, share = 0, 0, scope, np.float32(1)
+            for scope in range(SKILL + skill_counts[item] - 1, -1, -1):  # the overall one last
+                owner, slot, into, share, heat = 0, 0, scope, np.float32(1), np.float32(0)
                 if scope == QUESTION:
                     owner = question[item]
                     slot = 1 + owner % question_slots
@@ -127,36 +116,24 @@ def _trace(
                     owner = skills[item, scope - SKILL]
                     slot = 1 + question_slots + owner % skill_slots
                     if pooled:
-                        into, share = SKILL, np.float32(1 / counts[item])
-                heat = np.float32(0)
+                        into, share = SKILL, np.float32(1 / skill_counts[item])
                 if own[slot, _OWNER] == owner and own[slot, STREAK]:
-                    heat = (
-                        own[slot, HEAT] * _COOLED[min(int(step - own[slot, GAP]), len(_COOLED) - 1)]
-                    )
+                    gap = step - own[slot, GAP]
+                    heat = own[slot, HEAT] * _COOLED[min(int(gap), len(_COOLED) - 1)]
                     drilled |= scope == QUESTION and heat > drill_heat
-                    for feature in range(FEATURES if len(features) else 0):
-                        features[row, into, feature] += share * (
-                            heat if feature == HEAT else _read(own, slot, feature, step)
-                        )
+                    for at in range(FEATURES if len(features) else 0):
+                        value = gap if at == GAP else heat if at == HEAT else own[slot, at]
+                        if at == LEVEL:
+                            value /= own[slot, _VARIANCE] + _PRIOR_PRECISION
+                        features[row, into, at] += share * value
                 if len(answers) and not (scope == OVERALL and drilled):
-                    _count(own, slot, owner, answers[row], expected[row], step)
-                    own[slot, HEAT] = heat + 1
+                    _count(own, slot, owner, answers[row], expected[row])
+                    own[slot, GAP], own[slot, HEAT] = step, heat + 1
             own[0, _CLOCK] += len(answers) > 0
 
 
 @inlined
-def _read(tallies: np.ndarray, slot: int, feature: int, step: float) -> float:
-    if feature == GAP:
-        return step - tallies[slot, GAP]
-    if feature == LEVEL:
-        return tallies[slot, LEVEL] / (tallies[slot, _VARIANCE] + np.float32(_PRIOR_PRECISION))
-    return tallies[slot, feature]
-
-
-@inlined
-def _count(
-    tallies: np.ndarray, slot: int, owner: int, right: int, expected: float, step: float
-) -> None:
+def _count(tallies: np.ndarray, slot: int, owner: int, right: int, expected: float) -> None:
     if tallies[slot, _OWNER] != owner:
         for field in range(_OWNER):
             tallies[slot, field] = 0
@@ -164,7 +141,6 @@ def _count(
     streak = tallies[slot, STREAK]
     tallies[slot, RIGHTS if right else WRONGS] += 1
     tallies[slot, STREAK] = max(streak, 0) + 1 if right else min(streak, 0) - 1
-    tallies[slot, GAP] = step
     tallies[slot, LEVEL] += right - expected
     tallies[slot, _VARIANCE] += expected * (1 - expected)
     for at in range(len(DECAYS)):

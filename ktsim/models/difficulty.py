@@ -1,8 +1,9 @@
 """How easy each question is: its skills' ease, and its own departure from that, shrunk."""
 
+import math
+
 import numpy as np
 import torch
-from scipy.special import expit, logit
 from torch import Tensor, nn
 
 from ktsim.data.sequences import Bank, Sequences
@@ -21,7 +22,7 @@ class Difficulty(nn.Module):
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
-        self.centre = float(logit(vocabulary.correct_rate))
+        self.centre = math.log(vocabulary.correct_rate / (1 - vocabulary.correct_rate))
         self.register_buffer("skill_ease", torch.zeros(len(vocabulary.skills) + 1))
         self.register_buffer("own", torch.zeros(len(vocabulary.questions) + 1, 2))
 
@@ -33,7 +34,8 @@ class Difficulty(nn.Module):
 
         def errors() -> tuple[np.ndarray, np.ndarray]:
             ease = self.centre + _over_skills(skill_ease, bank) + own[bank.question]
-            p = expit(ease.astype(np.float32)[items] + ability.astype(np.float32)[owners])
+            odds = np.exp(ease, dtype=np.float32)[items] * np.exp(ability, dtype=np.float32)[owners]
+            p = odds / (1 + odds)
             return train.answers - p, p * (1 - p)
 
         def by_skill(values: np.ndarray) -> np.ndarray:

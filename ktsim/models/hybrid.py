@@ -4,12 +4,9 @@ Counts and difficulty carry what a few dozen learners can teach; the network lea
 Each member adds its own correction to the question's log odds, and the corrections are averaged.
 """
 
-import math
-
 import numpy as np
 import torch
 from pydantic import InstanceOf
-from scipy.special import expit
 from torch import Tensor, nn
 
 from ktsim.data.sequences import Bank, Sequences
@@ -17,7 +14,7 @@ from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, Fraction, checked
 from ktsim.models import counts, difficulty
 from ktsim.models.base import Questions, State
-from ktsim.models.compiled import NO_ANSWERS, kernel
+from ktsim.models.compiled import NO_ANSWERS, Asked, kernel
 from ktsim.models.layers import MOST_QUESTION_VECTORS, ItemVectors
 from ktsim.models.network import Batch, Network
 from ktsim.models.recurrent import LSTMCell
@@ -49,8 +46,6 @@ class MemberLinear(nn.Module):
 
 
 class Hybrid(Network):
-    question_slots: Tensor
-    drill_heat: Tensor
     hold: Tensor
 
     @checked
@@ -70,11 +65,10 @@ class Hybrid(Network):
             int((vocabulary.attempts >= common_question).sum()), MOST_QUESTION_VECTORS
         )
         self.difficulty = difficulty.Difficulty(vocabulary)
-        self.register_buffer("question_slots", torch.tensor(1))
+        self.tallies = counts.Tallies(len(vocabulary.skills), pooled=True)
         self.vectors = ItemVectors(vocabulary, "joint", members * embedding_size, 0.1, self.common)
         self.cell = LSTMCell(hidden_size, members)
         self.drill_share = drill_share
-        self.register_buffer("drill_heat", torch.tensor(math.inf))
         hold = torch.tensor([-30.0, 30, 0, 0]).repeat_interleave(
             hidden_size
         )  # write nothing, keep all
@@ -86,24 +80,11 @@ class Hybrid(Network):
         self.second = MemberLinear(members, hidden_size, hidden_size)
         self.output = MemberLinear(members, hidden_size, 1, gain=0.3)
 
-    @property
-    def tallies(self) -> counts.Tallies:
-        return counts.Tallies(
-            int(self.question_slots),
-            len(self.vocabulary.skills),
-            pooled=True,
-            drill_heat=float(self.drill_heat),
-        )
-
     def prepare(self, train: Sequences) -> None:
         self.difficulty.fit(train)
-        self.question_slots.fill_(counts.question_slots(train))
+        self.tallies.make_room(train)
         if self.drill_share:
-            sample = train.head(100_000)
-            heats = self.tallies.of(sample, np.zeros(len(sample.items), np.float32))[
-                :, counts.QUESTION, counts.HEAT
-            ]
-            self.drill_heat.fill_(max(1.0, float(np.quantile(heats, 1 - self.drill_share))))
+            self.tallies.find_drills(train, self.drill_share)
 
     def features(self, sequences: Sequences) -> np.ndarray:
         ease = self.difficulty.describe(sequences.bank)[sequences.items]
@@ -112,12 +93,17 @@ class Hybrid(Network):
             # could work out the answers that were held out.
             rare = (sequences.bank.question > self.common)[sequences.items]
             ease[rare] = self.difficulty.held_out(sequences)[rare]
-        return _join(ease, self.tallies.of(sequences, expit(ease[:, EASE])))
+        return _join(ease, self.tallies.of(sequences, 1 / (1 + np.exp(-ease[:, EASE]))))
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         question, skill = self.vectors(bank)
         ease = torch.from_numpy(self.difficulty.describe(bank))  # stays on the CPU, for the tallies
-        return {"vector": question + skill, "own": question, "ease": ease}
+        return {
+            "vector": question + skill,
+            "own": question,
+            "ease": ease,
+            "expected": ease[:, EASE].sigmoid(),
+        }
 
     def start(self, count: int) -> State:
         return self.cell.start(count) | self.tallies.start(count)
@@ -159,17 +145,15 @@ class Hybrid(Network):
     def _tally(
         self, state: State, questions: Questions, answers: np.ndarray, reads: bool
     ) -> np.ndarray:
-        rows = questions.rows
-        expected = expit(questions.table["ease"].numpy()[rows, EASE])
-        return self.tallies.trace(
-            state, questions.bank, rows, answers, expected, np.arange(len(rows) + 1), reads
+        expected = (
+            questions.table["expected"].numpy().take(questions.rows) if len(answers) else None
         )
+        return self.tallies.trace(state, Asked.once(questions, answers), expected, reads)
 
     def _features(self, state: State, questions: Questions, answers: np.ndarray) -> Tensor:
         ease = questions.table["ease"].numpy().take(questions.rows, axis=0)
-        return torch.from_numpy(_join(ease, self._tally(state, questions, answers, reads=True))).to(
-            self.device
-        )
+        features = _join(ease, self._tally(state, questions, answers, reads=True))
+        return torch.from_numpy(features).to(self.device)
 
     def _vectors(self, questions: Questions) -> Tensor:
         """[members, rows, size]. Training hides question ids at random, so that new ones work."""
@@ -183,9 +167,9 @@ class Hybrid(Network):
         sign = 2.0 * answers[:, None] - 1
         surprise = sign + 1 - 2 * features[:, EASE, None].sigmoid()
         inputs: Tensor = self.into_cell(vectors, vectors * sign, features, sign, surprise)
-        return inputs.addcmul_(
-            (features[:, QUESTION_HEAT, None] > HEAT_SCALE * self.drill_heat).float(), self.hold
-        )
+        # A drill is unlike anything in the data. It must not spill over to other skills.
+        drilled = features[:, QUESTION_HEAT, None] > HEAT_SCALE * self.tallies.drill_heat
+        return inputs.addcmul_(drilled, self.hold)
 
     def _read_out(self, hidden: Tensor, vectors: Tensor, features: Tensor) -> Tensor:
         layer = self.first(hidden, vectors, features).relu_()

@@ -67,7 +67,7 @@ class Network(Tracer):
         size: int,
         rng: np.random.Generator | None = None,
     ) -> Iterator[Batch]:
-        """Batches of about `size` answers, of stretches so alike in length that little is padded."""
+        """Batches of about `size` answers, of stretches alike in length, so little is padded."""
         features = self.features(sequences)
         for group in group_by_length(lengths, size, rng):
             steps = np.arange(lengths[group[0]])[:, None]

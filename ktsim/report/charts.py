@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
@@ -32,7 +33,7 @@ COLOURS = [
     "#A5AA99",
 ]
 REFERENCES = {"real": ("black", "-"), "question mean": ("grey", ":")}
-STYLE = {
+STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "ktsim",
     "text.parse_math": False,  # a skill may be named $a_b$

@@ -211,7 +211,8 @@ def _each(value: Any, count: int, what: str) -> np.ndarray:
     values = value if isinstance(value, np.ndarray) else np.array(value, object)
     if values.shape != (count,):
         raise KtsimError(
-            f"Give one {what} for all learners, or one for each of the {count:,}; not {len(values):,}."
+            f"Give one {what} for all learners, or one for each of the {count:,}; not "
+            f"{len(values):,}."
         )
     return values
 

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,8 @@ from ktsim.errors import KtsimError, listing
 
 logger = logging.getLogger(__name__)
 
-Pretest = Source | int | None
-QuestionList = Source | Sequence[Any] | np.ndarray | pd.Series | pd.Index
+Pretest: TypeAlias = Source | int | None
+QuestionList: TypeAlias = Source | Sequence[Any] | np.ndarray | pd.Series | pd.Index
 
 
 def read_pretest(vocabulary: Vocabulary, pretest: Pretest, **options: Any) -> Encoded:
@@ -74,7 +74,8 @@ def report_unseen(source: str, bank: Bank) -> None:
     if unseen := int((bank.question == 0).sum()):
         skill_less = int((bank.skills[:, 0] == 0).sum())
         logger.warning(
-            "%s: %d unseen question(s): %d predicted from their skills, %d with no known skill from the average.",
+            "%s: %d unseen question(s): %d predicted from their skills, %d with no known skill "
+            "from the average.",
             source, unseen, unseen - skill_less, skill_less,
         )  # fmt: skip
 

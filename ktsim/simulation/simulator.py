@@ -47,7 +47,7 @@ class Simulator:
         self.history = history  # after `fit`: the validation scores of each epoch
 
     def __repr__(self) -> str:
-        return f"<Simulator {self.name}: {len(self.questions):,} questions, {len(self.skills):,} skills>"
+        return f"<{self.name} of {len(self.questions):,} questions and {len(self.skills):,} skills>"
 
     @property
     def name(self) -> str:
@@ -121,7 +121,7 @@ class Simulator:
         overwrite: bool = False,
         **reading: Any,
     ) -> int:
-        """`simulate`, streamed to a .csv, .tsv or .parquet file. Returns the number of responses."""
+        """`simulate`, streamed to a .csv, .tsv or .parquet file. Returns how many responses."""
         refuse_overwriting(output, [pretest, questions], overwrite)
         request = _Request(
             self,

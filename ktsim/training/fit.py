@@ -11,6 +11,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.plugins import TorchCheckpointIO
 
 from ktsim.checkpoint import Checkpoint, save_plain
 from ktsim.config import Settings, target_and_arguments
@@ -107,7 +108,7 @@ def _trainer(settings: Settings, callbacks: list[pl.Callback]) -> pl.Trainer:
         raise KtsimError(f"Bad trainer setting: {reason} Try trainer=cpu.") from None
 
 
-class _AtomicIO(pl.plugins.io.TorchCheckpointIO):
+class _AtomicIO(TorchCheckpointIO):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:

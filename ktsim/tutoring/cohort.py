@@ -1,4 +1,4 @@
-"""The learners that episodes are drawn from: each has had a pre-test, and has a post-test to come."""
+"""The learners that episodes are drawn from: each between a pre-test and a post-test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -56,7 +56,7 @@ def enrol(
     )
     outcomes = outcomes[..., 1:]
 
-    targets = outcomes.any(0)
+    targets = outcomes.sum(0) > 0
     if target_skills is not None:
         names = [as_id(skill) for skill in target_skills]
         if unknown := [name for name in names if name not in catalogue.skills[catalogue.teachable]]:
@@ -83,7 +83,7 @@ def enrol(
 
 @torch.inference_mode()
 def expected_scores(ask: Asker, state: State, exam: np.ndarray) -> np.ndarray:
-    """The mean P(correct) over each learner's exam, which is not answered and so teaches nothing."""
+    """The mean P(correct) over each learner's exam, which goes unanswered and teaches nothing."""
     size = ask.tracer.learners_per_block
     blocks = [slice(begin, begin + size) for begin in range(0, len(exam), size)]
     means = [
@@ -103,7 +103,8 @@ def _logged(ask: Asker, log: pd.DataFrame, length: int) -> tuple[Sequences, Stat
     starts = starts[lengths >= length]
     if not len(starts) or not histories.bank.skills.any():
         raise KtsimError(
-            f"No learner in the log has {length} answers on this model's course. Check the log, or lower pretest."
+            f"No learner in the log has {length} answers on this model's course. Check the log, or "
+            "lower pretest."
         )
     starts = starts[np.linspace(0, len(starts) - 1, min(len(starts), MOST_LEARNERS)).astype(int)]
     pretests = histories.cut(starts, length)

@@ -21,7 +21,7 @@ from ktsim.tutoring.policies import POLICIES, PROBES, SENSIBLE, Advisor, Policy,
 logger = logging.getLogger(__name__)
 
 TRUTH = "truth"
-FAR = 0.95  # a policy is far from the data if its median sequence is stranger than this share of real ones
+FAR = 0.95  # a policy whose median sequence is stranger than this share of real ones is flagged
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ def compare(
         if set(other.questions) != set(lead.questions) or not other.skills.equals(lead.skills)
     ]:
         raise KtsimError(
-            f"{strangers[0]} has other questions or skills than the first simulator. Train all on one dataset."
+            f"{strangers[0]} has other questions or skills than the first simulator. Train all on "
+            "one dataset."
         )
     envs = {
         name: TutoringVectorEnv(
@@ -115,7 +116,7 @@ def compare(
 def _play(
     env: TutoringVectorEnv, policy: Policy, advisor: Advisor, members: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One episode in each environment: its total reward, and the questions that were recommended."""
+    """One episode in each environment: its total reward, and the recommended questions."""
     observation, _ = env.reset(seed=seed, options={"members": members})
     rng, totals, running = (
         np.random.default_rng([seed, 1]),
@@ -129,7 +130,8 @@ def _play(
         )
         if actions.shape != running.shape:
             raise KtsimError(
-                f"A policy must return one action for each of the {len(running)} learners, not shape {actions.shape}."
+                f"A policy must return one action for each of the {len(running)} learners, not "
+                f"shape {actions.shape}."
             )
         observation, rewards, done, _, _ = env.step(np.where(running, actions, env.stop))
         totals += rewards * running

@@ -28,6 +28,7 @@ class TutoringVectorEnv(VectorEnv):
     """All the logic, batched. An action is a question or a skill by its number in `catalogue`, or
     `stop`. A finished episode starts afresh on the next step, whose action is ignored."""
 
+    observation_space: Any
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}  # noqa: RUF012
 
     @checked
@@ -151,14 +152,16 @@ class TutoringVectorEnv(VectorEnv):
         actions = np.asarray(given)
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
             raise KtsimError(
-                f"Give one whole number for each of the {self.num_envs} environment(s), not {given!r:.60}."
+                f"Give one whole number for each of the {self.num_envs} environment(s), not "
+                f"{given!r:.60}."
             )
         valid = (actions >= 0) & (actions <= self.stop)
         valid &= self._mask[np.arange(self.num_envs), actions * valid]
         if (invalid := ~valid & ~self._done).any():
             at = int(invalid.argmax())
             raise KtsimError(
-                f"Action {actions[at]} is invalid in environment {at}. Choose a {self.actions} from 0 to "
+                f"Action {actions[at]} is invalid in environment {at}. Choose a {self.actions} "
+                "from 0 to "
                 f"{self.stop - 1} that action_masks() allows, or {self.stop} to stop."
             )
         return actions

@@ -1,4 +1,4 @@
-"""Recommenders. A policy is one function from a `View` to a question, or `stop`, for each learner."""
+"""Recommenders. A policy is one function from a `View` to an action for each learner."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ CANDIDATES = 8  # questions that a policy weighs at each step
 
 @dataclass
 class Advisor:
-    """The tutor's own model of its learners. It is fed the answers, and sees no simulator's state."""
+    """The tutor's own model of its learners. It sees answers, and no simulator's state."""
 
     ask: Asker
     catalogue: Catalogue
@@ -58,7 +58,7 @@ class Advisor:
         )
 
     def score_after(self, questions: np.ndarray, answer: int, exam: np.ndarray) -> np.ndarray:
-        """The expected score on an exam, were each learner to give this answer to their question."""
+        """The expected score on an exam, were each to give this answer to their question."""
         state = select(self._current(), np.arange(len(questions)))
         self._observe(state, questions, np.full(len(questions), answer, np.int8))
         return expected_scores(self.ask, state, self.catalogue.items[exam])

@@ -1,4 +1,4 @@
-"""Masked PPO over skills, by Stable-Baselines3. The result is saved as plain weights, not pickles."""
+"""Masked PPO over skills, by Stable-Baselines3. The result is plain weights, not pickles."""
 
 from collections.abc import Callable
 

@@ -70,7 +70,8 @@ class Reporter(BaseCallback):
         return True
 
     def _on_rollout_end(self) -> None:
-        assert isinstance(adapter := self.training_env, Adapter)
+        adapter = self.training_env
+        assert isinstance(adapter, Adapter)
         self.on_update(
             {"ppo/steps": self.num_timesteps, "ppo/reward": float(np.mean(adapter.finished))}
         )

@@ -57,6 +57,9 @@ SAVED = {
     "month first": dated("1/13/2024 9:00 AM", "2/1/2024 1:00 PM"),
     "month names": dated("13 Jan 2024", "1 Feb 2024"),
     "time zones": dated("2024-01-13T12:00+05:00", "2024-01-13T08:00Z"),
+    "date and time apart": dated("2024-01-13,11:00", "2024-02-01,10:00").replace(
+        "time", "date,time"
+    ),
     "numbers": dated("9", "10"),
 }
 
@@ -100,11 +103,13 @@ LAYOUTS = {
         [["5", "8", 1, "1~~2"], ["5", "9", 0, "1"]],
     ),
     "kdd cup": (
-        'Row\tAnon Student Id\tProblem Name\tStep Name\tCorrect First Attempt\tKC(SubSkills)\n1\ts\tP\tx="2\t1\ta~~b\n',
+        "Row\tAnon Student Id\tProblem Name\tStep Name\tCorrect First Attempt\tKC(SubSkills)\n"
+        '1\ts\tP\tx="2\t1\ta~~b\n',
         [["s", 'P / x="2', 1, "a~~b"]],
     ),
     "datashop transactions": (
-        "Anon Student Id\tProblem Name\tStep Name\tAttempt At Step\tOutcome\tKC (M)\tKC Category (M)\tKC (M)\n"
+        "Anon Student Id\tProblem Name\tStep Name\tAttempt At Step\tOutcome\tKC (M)\tKC Category "
+        "(M)\tKC (M)\n"
         "s\tP\t1\t1\tHINT\ta\tc\tb\ns\tP\t1\t2\tCORRECT\ta\tc\tb\n",
         [["s", "P / 1", 0, "a~~b"]],
     ),

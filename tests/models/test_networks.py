@@ -51,13 +51,15 @@ def test_batches_hold_everything_and_waste_little():
     assert sum(len(group) * lengths[group].max() for group in groups) < 1.03 * lengths.sum()
 
 
-def test_tallies_by_hand(fitted):
+def test_tallies_by_hand(fitted, log):
     table = table_of(
         np.array([[1, 1, 0, 1, 0]]),
         np.array(["adding-1", "adding-2", "angles-1", "adding-1", "adding-1"]),
     )
     sequences = encode(fitted("bkt_f"), table)
-    last = counts.Tallies(121, 12, pooled=True).of(sequences, np.full(5, 0.5, np.float32))[-1]
+    tallies = counts.Tallies(12, pooled=True)
+    tallies.make_room(encode(fitted("bkt_f"), log))
+    last = tallies.of(sequences, np.full(5, 0.5, np.float32))[-1]
     fields = [counts.RIGHTS, counts.WRONGS, counts.STREAK, counts.GAP]
     assert last[:, fields].tolist() == [[3, 1, 1, 1], [2, 0, 2, 1], [3, 0, 3, 1]]
     assert_allclose(
@@ -68,7 +70,7 @@ def test_tallies_by_hand(fitted):
 def test_an_evicted_tally_starts_afresh(fitted):
     table = table_of(np.ones((1, 3)), np.array(["adding-1", "adding-2", "adding-1"]))
     sequences = encode(fitted("bkt_f"), table)
-    features = counts.Tallies(1, 12, pooled=True).of(sequences, np.zeros(3, np.float32))
+    features = counts.Tallies(12, pooled=True).of(sequences)
     assert features[:, counts.QUESTION, counts.RIGHTS].tolist() == [0, 0, 0]
 
 

@@ -21,7 +21,7 @@ USUAL_NAMES = {
     ],
     "time": [
         "time", "order(id)?", "timestamp", "datetime", "(date|time)answered", "answered(at|on)",
-        "(created|submitted)at", "starttime", "date", "step",
+        "(created|submitted)at", "starttime", "date",
     ],
 }  # fmt: skip
 
@@ -32,9 +32,12 @@ class Layout:
 
     signature: Sequence[str] = ()  # the columns that identify the layout
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    question_suffix: str | None = None  # a column that completes the question's id
+    suffixes: Mapping[str, str] = field(
+        default_factory=dict
+    )  # columns that complete a role's value
     only_where: Mapping[str, str] = field(default_factory=dict)  # other rows are no answers
     skill_separator: str = "~~"
+    no_skill: Sequence[str] = ()  # how the layout spells a blank skill
     time_is_id: bool = False  # each answer has its own value, so rows that share one are one answer
     lists: bool = False  # a row holds a learner's answers as comma-separated lists
 
@@ -45,7 +48,7 @@ LAYOUTS = {
     "DataShop transactions": Layout(
         signature=["anonstudentid", "attemptatstep", "outcome"],
         names={"question": ["problemname"], "skill": _DATASHOP_SKILL, "correct": ["outcome"]},
-        question_suffix="stepname",
+        suffixes={"question": "stepname"},
         only_where={"attemptatstep": "1"},
     ),
     "DataShop student-step or KDD Cup 2010": Layout(
@@ -56,12 +59,13 @@ LAYOUTS = {
             "correct": ["(correct)?firstattempt"],
             "time": ["firsttransactiontime", "stepstarttime"],
         },
-        question_suffix="stepname",
+        suffixes={"question": "stepname"},
     ),
     "ASSISTments 2009": Layout(
         signature=["orderid", "userid", "assistmentid"],
         names={"time": ["orderid"]},
         skill_separator="_",
+        no_skill=["NA", "NULL"],
         time_is_id=True,
     ),
     "ASSISTments 2012": Layout(
@@ -90,7 +94,11 @@ LAYOUTS = {
         },
         only_where={"selectmasks": "1"},
         skill_separator="_",
+        no_skill=["NA", "NULL"],
         lists=True,
+    ),
+    "date and time apart": Layout(
+        signature=["date", "time"], names={"time": ["date"]}, suffixes={"time": "time"}
     ),
     "plain": Layout(),  # also Gervet's and Eedi's, whose names are the usual ones
 }
@@ -130,8 +138,8 @@ def find_columns(header: Sequence[str], overrides: Mapping[str, str | None]) -> 
         if all(find([column]) for column in layout.signature)
     )
     roles = {role: find(layout.names.get(role, USUAL_NAMES[role])) for role in ROLES}
-    if layout.question_suffix:
-        roles["question"] += find([layout.question_suffix])
+    for role, suffix in layout.suffixes.items():
+        roles[role] += find([suffix])
     for role, column in overrides.items():
         chosen = find([re.escape(simplify(column))]) if column else []
         roles = {r: at if r in overrides or at != chosen else [] for r, at in roles.items()}

@@ -1,7 +1,6 @@
 """From a table in any known layout to one row per answer, in answer order."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ktsim.data.reading import cells
-from ktsim.data.reading.layouts import ROLES, Columns, find_columns, require_columns, simplify
+from ktsim.data.reading.layouts import (
+    ROLES,
+    Columns,
+    Layout,
+    find_columns,
+    require_columns,
+    simplify,
+)
 from ktsim.data.reading.repeats import merge_answers, number_answers
 from ktsim.data.reading.tables import Source, Table, open_table
 from ktsim.data.reading.times import answer_order, read_times
@@ -19,7 +25,7 @@ from ktsim.errors import KtsimError, Positive, checked
 logger = logging.getLogger(__name__)
 
 Role = Literal["learner", "question", "skill", "correct", "time"]
-PARTIAL_CREDIT = "partial credit, counted as wrong"
+TOTALS = ("total", "grandtotal")
 
 
 @dataclass(frozen=True)
@@ -134,11 +140,13 @@ def _load(table: Table, found: Columns) -> tuple[pd.DataFrame, dict[str, int]]:
     ids = {at: cells.as_ids(loaded.pop(at)) for at in few}
     frame: dict[str, Any] = {}
     for role in ROLES:
-        if role == "time" and many:
+        if role == "time" and len(many) == 2:
+            date, clock = (loaded[at].astype("str").str.strip() for at in many)
+            frame[role] = (date.str.removesuffix(" 00:00:00") + " " + clock).array
+        elif role == "time" and many:
             frame[role] = loaded[many[0]].array
         elif role == "skill" and role in found.roles:
-            separator = found.layout.skill_separator
-            frame[role] = _skills([ids[at] for at in found.roles[role]], separator)
+            frame[role] = _skills([ids[at] for at in found.roles[role]], found.layout)
         elif role in found.roles:
             parts = [ids[at] if at in ids else cells.as_ids(loaded[at]) for at in found.roles[role]]
             frame[role] = cells.combine(parts, lambda pair: " / ".join(filter(None, pair)))
@@ -148,16 +156,15 @@ def _load(table: Table, found: Columns) -> tuple[pd.DataFrame, dict[str, int]]:
     return pd.DataFrame(frame, index, copy=False), {"rows read": len(index)}
 
 
-def _skills(columns: list[pd.Categorical], separator: str) -> pd.Categorical:
+def _skills(columns: list[pd.Categorical], layout: Layout) -> pd.Categorical:
+    def tidy(label: str) -> str:
+        # Only lists of numbers are cut at a layout's own separator: names may contain it.
+        parts = label.split(layout.skill_separator)
+        parts = parts if "".join(parts).isdigit() else [label]
+        return "" if label in layout.no_skill else cells.join_skills(parts)
+
     skills = cells.combine(columns, cells.join_skills)
-    # Only lists of numbers are cut at another separator: names may contain it.
-    labels = [
-        cells.join_skills(
-            label.split(separator) if label.replace(separator, "").isdigit() else [label]
-        )
-        for label in skills.categories
-    ]
-    return cells.relabel(skills.codes, labels)
+    return cells.relabel(skills.codes, [tidy(label) for label in skills.categories.tolist()])
 
 
 def _explode(
@@ -191,9 +198,9 @@ class _Rows:
     def place(self, row: int) -> str:
         return self.table.place(int(self.frame.index[row]))
 
-    def where(self, role: str, test: Callable[[pd.Index], Any]) -> np.ndarray:
+    def equals(self, role: str, text: str) -> np.ndarray:
         column = self.frame[role].array
-        return np.asarray(test(column.categories), bool)[column.codes]
+        return np.asarray(column.categories.str.lstrip("\ufeff") == text)[column.codes]
 
     def drop(self, rows: np.ndarray, why: str) -> None:
         if rows.any():
@@ -202,19 +209,21 @@ class _Rows:
 
     def drop_non_data(self, found: Columns) -> None:
         roles = [role for role in found.roles if role != "time"]
-        blank = [self.where(role, lambda ids: ids == "") for role in roles]
+        blank = [self.equals(role, "") for role in roles]
         self.drop(np.logical_and.reduce(blank), "empty row")
         # Files joined end to end repeat their header, and "correct" would pass for an answer.
-        role = "correct" if "correct" in roles else roles[0]
-        names = {r: self.table.header[found.roles[r][0]].strip() for r in {role, roles[0]}}
+        header = {role: self.table.header[found.roles[role][0]].strip() for role in roles}
         repeats = [
-            self.where(r, lambda ids, r=r: ids.str.lstrip("\ufeff") == names[r]) for r in names
+            self.equals(role, header[role]) for role in ("learner", "correct") if role in roles
         ]
-        self.drop(np.logical_and.reduce(repeats), "repeated header")
+        self.drop(
+            np.logical_and.reduce(repeats or [self.equals(roles[0], header[roles[0]])]),
+            "repeated header",
+        )
         if (
-            "learner" in roles
-            and len(self.frame)
-            and simplify(self.frame["learner"].iloc[-1]) in ("total", "grandtotal")
+            len(self.frame)
+            and simplify(self.frame[min(roles, key=lambda role: found.roles[role])].iloc[-1])
+            in TOTALS
         ):
             self.drop(np.arange(len(self.frame)) == len(self.frame) - 1, "total row")
         if "counts" in self.frame:
@@ -235,15 +244,15 @@ class _Rows:
     def grade(self, pass_mark: float | None) -> None:
         kinds = cells.grade_column(self.frame["correct"].array, pass_mark, self.place)
         if partial := int((kinds == cells.PARTIAL).sum()):
-            self.counts[PARTIAL_CREDIT] = partial
+            self.counts["partial credit, counted as wrong"] = partial
         self.frame = self.frame.assign(correct=(kinds == cells.RIGHT).view(np.int8))
         self.drop(kinds == cells.NO_ANSWER, "no answer")
 
     def require_ids(self) -> None:
         if "question" not in self.frame:
-            self.drop(self.where("skill", lambda ids: ids == ""), "no question and no skill")
+            self.drop(self.equals("skill", ""), "no question and no skill")
         for role in ("learner", "question"):
-            if role in self.frame and (blank := self.where(role, lambda ids: ids == "")).any():
+            if role in self.frame and (blank := self.equals(role, "")).any():
                 place = self.place(int(blank.argmax()))
                 raise KtsimError(f"{place}: the {role} is blank. Fill it in, or delete the row.")
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -22,7 +22,7 @@ from ktsim.data.reading.sequence_files import looks_like_sequences, read_sequenc
 from ktsim.errors import KtsimError, listing
 from ktsim.files import StrPath
 
-Source = StrPath | pd.DataFrame
+Source: TypeAlias = StrPath | pd.DataFrame
 HeaderScore = Callable[[Sequence[str]], int]
 
 SEPARATORS = ",\t;|"

@@ -41,7 +41,7 @@ def read_times(
             "'%d/%m/%Y %H:%M'."
         )
     first, last = whole[0], whole[-1]
-    if len(whole) > 1 and not np.array_equal(*(answer_order(learners, t) for t in (first, last))):
+    if len(whole) > 1 and (answer_order(learners, first) != answer_order(learners, last)).any():
         row = int((text.notna() & (first != last)).argmax())
         raise KtsimError(
             f"{place(row)}: the date {text.iloc[row]!r} may have the day or the month first, and "

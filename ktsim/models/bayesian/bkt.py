@@ -8,13 +8,13 @@ import torch
 from pydantic import InstanceOf
 from torch import Tensor
 
-from ktsim.data.sequences import Bank, Sequences
+from ktsim.data.sequences import Sequences
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, NonNegative, checked
 from ktsim.models.base import State
 from ktsim.models.bayesian import em, hmm
 from ktsim.models.bayesian.hmm import FORGET, GUESS, LEARN, PRIOR, SLIP
-from ktsim.models.compiled import Compiled, kernel
+from ktsim.models.compiled import Asked, Compiled, kernel
 
 
 class BKT(Compiled):
@@ -50,17 +50,11 @@ class BKT(Compiled):
     def start(self, count: int) -> State:
         return {"known": self.by_skill[:, PRIOR].repeat(count, 1)}
 
-    def trace(
-        self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
-    ) -> np.ndarray:
+    def trace(self, state: State, asked: Asked) -> np.ndarray:
         return _trace(
             state["known"].numpy(),
             self.by_skill.numpy(),
-            bank.skills,
-            bank.skill_counts,
-            items,
-            answers,
-            offsets,
+            asked,
         )
 
     def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
@@ -78,12 +72,9 @@ def skill_table(vocabulary: Vocabulary, values: np.ndarray, names: tuple[str, ..
 def _trace(
     known: np.ndarray,
     by_skill: np.ndarray,
-    skills: np.ndarray,
-    counts: np.ndarray,
-    items: np.ndarray,
-    answers: np.ndarray,
-    offsets: np.ndarray,
+    asked: Asked,
 ) -> np.ndarray:
+    _, skills, counts, items, answers, offsets = asked
     p = np.empty(len(items), np.float32)
     for learner in range(len(known)):
         for row in range(offsets[learner], offsets[learner + 1]):

@@ -14,7 +14,7 @@ import torch
 from pydantic import InstanceOf
 from torch import Tensor
 
-from ktsim.data.sequences import Bank, Sequences, shards
+from ktsim.data.sequences import Sequences, shards
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, NonNegative, checked
 from ktsim.models.base import State
@@ -22,7 +22,7 @@ from ktsim.models.bayesian import em, hmm, prerequisites, propagation
 from ktsim.models.bayesian.bkt import skill_table
 from ktsim.models.bayesian.prerequisites import MOST_PREREQUISITES
 from ktsim.models.bayesian.propagation import GUESS, LEARN, PARAMETERS, PRIOR, SLIP, Graph
-from ktsim.models.compiled import Compiled, in_threads
+from ktsim.models.compiled import Asked, Compiled, in_threads
 
 MOST_FITTED_ANSWERS = 1_000_000
 STEPS_PER_FILTERING = 15
@@ -74,23 +74,16 @@ class DBN(Compiled):
         self.set_graph(prerequisites.estimate_graph(train, len(skills)) if given is None else given)
         centre = plain[:, [hmm.PRIOR, hmm.PRIOR, hmm.LEARN, hmm.LEARN, hmm.GUESS, hmm.SLIP]]
         by_skill[:] = centre * [0.5, 1, 0.7, 1, 1, 1]
-        parts = [
-            train.select(rows) for rows in shards(train.lengths, 50_000, self.learners_per_block)
-        ]
+        parts = [Asked.of(train.select(rows)) for rows in shards(train.lengths, 50_000, 1024)]
         for _ in range(self.rounds):
-            readiness = in_threads(
-                lambda part: self._filter(
-                    self.start(len(part)), part.bank, part.items, part.answers, part.offsets
-                )[1],
-                parts,
-            )
+            work = list(zip(parts, in_threads(self._readiness, parts), strict=True))
             for _ in range(STEPS_PER_FILTERING):
-                events, trials = np.sum(
-                    in_threads(self._expect, zip(parts, readiness, strict=True)), axis=0
+                counts = in_threads(
+                    lambda job: propagation.expected_counts(self.graph, by_skill, *job), work
                 )
-                by_skill[:] = _maximise(
-                    events + self.shrinkage * centre + 1e-9, trials + self.shrinkage + 2e-9
-                )
+                events, trials = np.sum(counts, axis=0)
+                pseudo = self.shrinkage + 1e-9
+                by_skill[:] = _maximise(events + pseudo * centre, trials + pseudo)
         roots = self.parents.numpy()[:, 0] == 0
         by_skill[roots, PRIOR], by_skill[roots, LEARN] = (
             by_skill[roots, PRIOR + 1],
@@ -104,10 +97,8 @@ class DBN(Compiled):
             "messages": torch.from_numpy(messages).repeat(count, 1, 1),
         }
 
-    def trace(
-        self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
-    ) -> np.ndarray:
-        return self._filter(state, bank, items, answers, offsets)[0]
+    def trace(self, state: State, asked: Asked) -> np.ndarray:
+        return self._filter(state, asked)[0]
 
     def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
         beliefs = state["beliefs"][np.arange(len(skills)), skills]
@@ -130,34 +121,12 @@ class DBN(Compiled):
         self._edges = np.column_stack([self.parents.numpy()[skills, places], skills])
         self.graph = Graph.of(self._edges, len(self.parents))
 
-    def _filter(
-        self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _filter(self, state: State, asked: Asked) -> tuple[np.ndarray, np.ndarray]:
         beliefs, messages = state["beliefs"].numpy(), state["messages"].numpy()
-        return propagation.trace(
-            self.graph,
-            self.by_skill.numpy(),
-            beliefs,
-            messages,
-            bank.skills,
-            bank.skill_counts,
-            items,
-            answers,
-            offsets,
-        )
+        return propagation.trace(self.graph, self.by_skill.numpy(), beliefs, messages, asked)
 
-    def _expect(self, work: tuple[Sequences, np.ndarray]) -> np.ndarray:
-        part, readiness = work
-        return propagation.expected_counts(
-            self.graph,
-            self.by_skill.numpy(),
-            readiness,
-            part.bank.skills,
-            part.bank.skill_counts,
-            part.items,
-            part.answers,
-            part.offsets,
-        )
+    def _readiness(self, asked: Asked) -> np.ndarray:
+        return self._filter(self.start(len(asked.offsets) - 1), asked)[1]
 
 
 def _maximise(events: np.ndarray, trials: np.ndarray) -> np.ndarray:

@@ -43,7 +43,8 @@ def fit_skills(
     largest_first = np.argsort([-len(who) for who, _ in runs[1:]]) + 1
     parameters = np.tile(pooled, (skills + 1, 1))
     parameters[largest_first] = in_threads(
-        lambda skill: _fit(*runs[skill], lanes, pooled, shrinkage, forgets), largest_first
+        lambda skill: _fit(runs[skill][0], runs[skill][1], lanes, pooled, shrinkage, forgets),
+        largest_first,
     )
     return parameters
 
@@ -112,7 +113,7 @@ def constrain(lanes: np.ndarray, forgets: bool) -> np.ndarray:
 
 @kernel
 def _climb(work: _Work, lanes: np.ndarray, rounds: int) -> tuple[np.ndarray, np.ndarray]:
-    """SQUAREM (Varadhan and Roland 2008): extrapolate two EM steps, and keep that if it is better."""
+    """SQUAREM (Varadhan and Roland 2008): extrapolate two EM steps, and keep it if better."""
     for node in range(len(work.parent) - 1, 0, -1):
         work.passing[work.parent[node]] += work.passing[node]
     scores, reach = _score(work, lanes), np.full(lanes.shape[1], 4.0)

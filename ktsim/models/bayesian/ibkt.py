@@ -12,14 +12,14 @@ from pydantic import InstanceOf
 from scipy.special import expit, logit, softmax
 from torch import Tensor
 
-from ktsim.data.sequences import Bank, Sequences
+from ktsim.data.sequences import Sequences
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, NonNegative, checked
 from ktsim.models.base import State
 from ktsim.models.bayesian import em, hmm
 from ktsim.models.bayesian.bkt import skill_table
 from ktsim.models.bayesian.hmm import GUESS, LEARN, PRIOR, SLIP, Tree
-from ktsim.models.compiled import Compiled, in_threads, kernel
+from ktsim.models.compiled import Asked, Compiled, in_threads, kernel
 
 _POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 GRID = np.stack([_POINTS.repeat(5), np.tile(_POINTS, 5)])  # [prior or learn, kinds of learner]
@@ -73,20 +73,14 @@ class IndividualBKT(Compiled):
             "kind": torch.from_numpy(SHARES).repeat(count, 1),
         }
 
-    def trace(
-        self, state: State, bank: Bank, items: np.ndarray, answers: np.ndarray, offsets: np.ndarray
-    ) -> np.ndarray:
+    def trace(self, state: State, asked: Asked) -> np.ndarray:
         factors = np.exp(float(self.spreads[LEARN]) * GRID[LEARN])
         return _trace(
             state["known"].numpy(),
             state["kind"].numpy(),
             self.by_skill.numpy(),
             factors,
-            bank.skills,
-            bank.skill_counts,
-            items,
-            answers,
-            offsets,
+            asked,
         )
 
     def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
@@ -151,12 +145,9 @@ def _trace(
     kind: np.ndarray,
     by_skill: np.ndarray,
     odds_factors: np.ndarray,
-    skills: np.ndarray,
-    counts: np.ndarray,
-    items: np.ndarray,
-    answers: np.ndarray,
-    offsets: np.ndarray,
+    asked: Asked,
 ) -> np.ndarray:
+    _, skills, counts, items, answers, offsets = asked
     p, chances = np.empty(len(items), np.float32), np.empty(kind.shape[1])
     for learner in range(len(known)):
         for row in range(offsets[learner], offsets[learner + 1]):

@@ -32,21 +32,24 @@ def read_graph(path: str, skills: pd.Index) -> np.ndarray:
     places = [at for column in COLUMNS for at in find_names(table.header, column)]
     if len(places) != 2:
         raise KtsimError(
-            f"{path} needs the columns prerequisite and skill, but has {listing(table.header)}. Rename them."
+            f"{path} needs the columns prerequisite and skill, but has {listing(table.header)}. "
+            "Rename them."
         )
-    loaded, edges = table.load(places, []), {}
+    loaded, edges = table.load(places, []), set()
     for row, (cell, skill) in enumerate(zip(*(as_ids(loaded[at]) for at in places), strict=True)):
         for before in split_skills(cell):
             for name in (before, skill):
                 if name not in skills:
                     raise KtsimError(
-                        f"{table.place(row)}: the log has no skill {name!r}. Its skills are {listing(skills)}. Mend or delete that row."
+                        f"{table.place(row)}: the log has no skill {name!r}. Its skills are "
+                        f"{listing(skills)}. Mend or delete that row."
                     )
-            edges[skills.get_loc(before) + 1, skills.get_loc(skill) + 1] = None
-    graph = np.array(list(edges), np.int64).reshape(-1, 2)
+            edges.add((skills.get_loc(before) + 1, skills.get_loc(skill) + 1))
+    graph = np.array(sorted(edges), np.int64).reshape(-1, 2)
     if (counts := np.bincount(graph[:, 1], minlength=1)).max() > MOST_PREREQUISITES:
         raise KtsimError(
-            f"{path}: {skills[counts.argmax() - 1]!r} has more than {MOST_PREREQUISITES} prerequisites. List only its direct ones."
+            f"{path}: {skills[counts.argmax() - 1]!r} has more than {MOST_PREREQUISITES} "
+            "prerequisites. List only its direct ones."
         )
     try:
         topological_order(graph)

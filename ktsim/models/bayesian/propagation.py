@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from ktsim.data.sequences import offsets_of
 from ktsim.models.bayesian import hmm
 from ktsim.models.bayesian.prerequisites import topological_order
-from ktsim.models.compiled import inlined, kernel
+from ktsim.models.compiled import Asked, inlined, kernel
 
 PARAMETERS = ("prior_unready", "prior_ready", "learn_unready", "learn_ready", "guess", "slip")
 PRIOR, LEARN, GUESS, SLIP = 0, 2, 4, 5  # add 1 to the first two for a skill that is ready
@@ -137,13 +137,10 @@ def trace(
     by_skill: np.ndarray,
     all_beliefs: np.ndarray,
     all_messages: np.ndarray,
-    skills: np.ndarray,
-    counts: np.ndarray,
-    items: np.ndarray,
-    answers: np.ndarray,
-    offsets: np.ndarray,
+    asked: Asked,
 ) -> tuple[np.ndarray, np.ndarray]:
     """P(correct) before each item, and for each of its skills P(ready) were it still unknown."""
+    _, skills, counts, items, answers, offsets = asked
     p, readiness = (
         np.empty(len(items), np.float32),
         np.empty((len(items), skills.shape[1]), np.float32),
@@ -187,14 +184,11 @@ def trace(
 def expected_counts(
     graph: Graph,
     by_skill: np.ndarray,
+    asked: Asked,
     readiness: np.ndarray,
-    skills: np.ndarray,
-    counts: np.ndarray,
-    items: np.ndarray,
-    answers: np.ndarray,
-    offsets: np.ndarray,
 ) -> np.ndarray:
     """[events or trials, skills + 1, 6]"""
+    _, skills, counts, items, answers, offsets = asked
     totals = np.zeros((2, len(by_skill), len(PARAMETERS)))
     learned_before = np.empty(readiness.shape)
     unknown_next = np.empty(len(by_skill))  # P(unknown at the skill's next answer | all answers)

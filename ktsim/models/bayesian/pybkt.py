@@ -20,7 +20,9 @@ def import_pybkt() -> Any:
         import sklearn.metrics
 
         # At import it calls every function of two private modules, and changes a pandas option.
-        hidden = {name: ModuleType(name) for name in ("_classification", "_regression")}
+        hidden: dict[str, Any] = {
+            name: ModuleType(name) for name in ("_classification", "_regression")
+        }
         with (
             mock.patch.multiple(sklearn.metrics, **hidden),
             pd.option_context("display.float_format", pd.get_option("display.float_format")),

@@ -1,0 +1,74 @@
+"""Every model's test scores and speed, with default settings: the tables of docs/results.md."""
+
+import argparse
+
+import pandas as pd
+
+from benchmarks.common import prepare, show, timed
+from ktsim.config import options
+from ktsim.evaluation.protocol import Windows, read_tasks, run_windows
+from ktsim.evaluation.testing import Evaluation
+from ktsim.training.fit import train
+
+COLUMNS = {
+    "next": "test/next/auc",
+    "closed": "test/task./sampled/auc",
+    "task 1 threshold": "test/task1/threshold/auc",
+    "task 2 threshold": "test/task2/threshold/auc",
+    "rate error": "test/task./sampled/rate_error",
+    "score distance": "test/task./sampled/score_distance",
+    "classifier": "test/task./sampled/classifier_auc",
+}
+REFERENCES = {
+    **{
+        name.replace("_", " "): {
+            column: f"baseline/{name}/{scope}/auc"
+            for column, scope in zip(COLUMNS, ("next", "task.", "task1", "task2"), strict=False)
+        }
+        for name in ("question_mean", "order_so_far", "order_in_hindsight")
+    },
+    "noise floor": {
+        column: f"floor/task./{key.rpartition('/')[2]}" for column, key in list(COLUMNS.items())[4:]
+    },
+}
+
+
+def measure(dataset: str, model: str, seed: int) -> dict[str, float]:
+    split, settings = prepare(dataset, model, seed)
+    fit_seconds, fitted = timed(lambda: train(split, settings))
+    tracer, tasks = fitted.checkpoint.tracer, read_tasks(settings["task"])
+    metrics = Evaluation(tasks, seed, **settings["evaluation"])(tracer, split.test).metrics
+    windows = Windows.cut(tracer.vocabulary.encode(split.test).sequences, tasks["task2"], most=64)
+    seconds, outcome = timed(lambda: run_windows(tracer, windows, "sampled", 48, seed))
+    return metrics | {"fit": fit_seconds, "speed": outcome.answers.size / seconds}
+
+
+def summarise(runs: pd.Series, columns: dict[str, str]) -> dict[str, float]:
+    """A pattern that matches both tasks gives their mean."""
+    return {column: runs.filter(regex=f"^{pattern}$").mean() for column, pattern in columns.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--datasets", nargs="+", default=["statics", "assistments15"])
+    parser.add_argument("--models", nargs="+", default=options("model"))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    arguments = parser.parse_args()
+    for dataset in arguments.datasets:
+        rows = []
+        for model in arguments.models:
+            means = pd.DataFrame([measure(dataset, model, seed) for seed in arguments.seeds]).mean()
+            speed = {
+                "fit (s)": f"{means['fit']:.1f}",
+                "1,000 answers/s": f"{means['speed'] / 1000:,.0f}",
+            }
+            rows.append({dataset: f"`{model}`"} | summarise(means, COLUMNS) | speed)
+        show(
+            rows
+            + [{dataset: name} | summarise(means, columns) for name, columns in REFERENCES.items()],
+            digits=4,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,196 @@
+"""Training, beside the published recipes, pyBKT and scikit-learn."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+import ktsim
+from benchmarks.common import best_of, prepare, run_python, timed
+from benchmarks.speed import recipes
+from benchmarks.speed.jobs import Row, job, times, use_peers
+from ktsim.config import training_defaults
+from ktsim.data import downloads
+from ktsim.data.datasets import Dataset
+from ktsim.data.reading.log import read
+from ktsim.data.splits import split_learners
+from ktsim.models.base import build_tracer
+from ktsim.models.bayesian.pybkt import import_pybkt
+from ktsim.models.counts import SKILL
+from ktsim.models.logistic.model import Logistic
+
+REAL = ("statics", "assistments15")
+
+
+def training_log(dataset: str) -> pd.DataFrame:
+    return ktsim.read_log(downloads.fetch(dataset)[downloads.TRAIN])
+
+
+def _against_recipe(name: str, epochs: int) -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, gigabytes, _ = run_python(
+            "train.py", f"model={name}", "dataset=statics", f"hydra.run.dir={folder}"
+        )
+        auc = json.loads((Path(folder) / "metrics.json").read_text())["test/next/auc"]
+    log = training_log("statics").astype(
+        {"learner": "category", "question": "category", "skill": "category"}
+    )
+    vocabulary = prepare("statics", name)[0].vocabulary
+    sizes = len(vocabulary.questions), len(vocabulary.skills)
+    model = recipes.PlainDKT(sizes[0]) if name == "dkt" else recipes.PlainDKTPlus(*sizes)
+    optimiser, sequences = (
+        torch.optim.Adam(model.parameters(), 0.01),
+        vocabulary.encode(log).sequences,
+    )
+    total = recipes.EPOCHS * best_of(epochs, lambda: recipes.run_epoch(model, optimiser, sequences))
+    against = f"the published recipe: {total:,.0f} s"
+    return Row(
+        f"train.py model={name} dataset=statics (AUC {auc:.3f})",
+        f"{seconds:.1f} s",
+        against,
+        times(total / seconds),
+        gigabytes,
+    )
+
+
+@job
+def train_dkt_plus() -> Iterator[Row]:
+    yield _against_recipe("dkt_plus", epochs=2)
+
+
+@job
+def train_dkt() -> Iterator[Row]:
+    yield _against_recipe("dkt", epochs=1)
+
+
+@job
+def callback() -> Iterator[Row]:
+    from ktsim.training.callbacks import ClosedLoop
+
+    log, validate, spent = training_log("statics"), ClosedLoop.on_validation_epoch_end, []
+    ktsim.fit(log[:20_000], "bkt_f")  # imports and kernels would flatter the share
+    with mock.patch.object(
+        ClosedLoop,
+        "on_validation_epoch_end",
+        lambda *a: spent.append(timed(lambda: validate(*a))[0]),
+    ):
+        for name in ("bkt_f", "dkt", "dkt_plus", "hybrid", "akt"):
+            spent.clear()
+            began = time.perf_counter()
+            ktsim.fit(log, name, trainer={"max_epochs": 1})
+            seconds = time.perf_counter() - began
+            yield Row(
+                f"closed-loop callback, {name}",
+                f"{sum(spent):.2f} s",
+                f"an epoch: {seconds:.2f} s",
+                f"{sum(spent) / seconds:.0%}",
+            )
+
+
+def _against_pybkt(log: pd.DataFrame, what: str, build: str, parallel: bool) -> Row:
+    ktsim.fit(log, "bkt_f", split={"min_answers": 1})
+    seconds, ours = min(
+        (timed(lambda: ktsim.fit(log, "bkt_f", split={"min_answers": 1})) for _ in range(3)),
+        key=lambda run: run[0],
+    )
+    # pyBKT gets the learners that ktsim fitted on, and both are scored on those.
+    train = split_learners(
+        Dataset(read(log)), **training_defaults()["split"] | {"test": 0.0, "min_answers": 1}
+    ).train
+    questions, skills = train.bank.question[train.items] - 1, train.bank.skills[train.items, 0] - 1
+    fitted_on = pd.DataFrame(
+        {
+            "user_id": train.owners,
+            "question": ours.questions[questions],
+            "skill_name": ours.skills[skills],
+            "correct": train.answers.astype(int),
+        }
+    )
+    peer: Any = import_pybkt().Model(seed=0, num_fits=5, parallel=parallel)
+    peer_seconds, _ = timed(
+        lambda: peer.fit(data=fitted_on.reset_index(names="order_id"), forgets=True)
+    )
+
+    def log_likelihood(model: ktsim.Simulator) -> float:
+        p = model.predict(fitted_on)
+        return float(np.log(np.where(fitted_on["correct"], p, 1 - p)).sum())
+
+    gain = 1 - log_likelihood(ours) / log_likelihood(ktsim.from_pybkt(peer, fitted_on))
+    return Row(
+        f"ktsim.fit, BKT+F, {what} (likelihood {gain:+.3%})",
+        f"{seconds:.3f} s",
+        f"pyBKT {build}: {peer_seconds:.1f} s",
+        times(peer_seconds / seconds),
+    )
+
+
+@job
+def pybkt_as_installed() -> Iterator[Row]:
+    log = training_log("statics")
+    middling = log["skill"].value_counts().index[30:34]
+    yield _against_pybkt(
+        log[log["skill"].isin(middling)], "4 skills of statics", "as installed", parallel=False
+    )
+
+
+@job
+def pybkt_compiled() -> Iterator[Row]:
+    if not use_peers():
+        yield Row("pyBKT compiled", "skipped: KTSIM_PEERS is not set")
+        return
+    for dataset in REAL:
+        yield _against_pybkt(training_log(dataset), dataset, "compiled", parallel=True)
+
+
+@job
+def logistic() -> Iterator[Row]:
+    for dataset in REAL:
+        for name in ("pfa", "best_lr"):
+            yield _against_scikit_learn(dataset, name)
+
+
+def _against_scikit_learn(dataset: str, name: str) -> Row:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import log_loss
+
+    split, settings = prepare(dataset, name)
+    model, train = build_tracer(settings["model"], split.vocabulary), split.train
+    assert isinstance(model, Logistic)
+    model.prepare(train)
+    seconds = best_of(2, lambda: model.fit(train, seed=0))
+
+    def fit_theirs() -> np.ndarray:
+        design, rows = model.design(model.tallies.of(train)), np.arange(len(train.items))
+        skills = train.bank.skills[train.items, 0]
+        blocks = [
+            sparse.csr_array((v, (rows, skills))) for v in (np.ones(len(rows)), *design[:, SKILL].T)
+        ]
+        if "question" in model.features:
+            blocks.append(
+                sparse.csr_array((np.ones(len(rows)), (rows, train.bank.question[train.items])))
+            )
+            blocks.append(sparse.csr_array(design[:, :SKILL].reshape(len(rows), -1)))
+        features = sparse.hstack(blocks, format="csr")
+        return (
+            LogisticRegression(max_iter=1000)
+            .fit(features, train.answers)
+            .predict_proba(features)[:, 1]
+        )
+
+    peer_seconds, p = timed(fit_theirs)
+    ours, theirs = (log_loss(train.answers, values) for values in (model(train).numpy(), p))
+    against = f"scikit-learn: {peer_seconds:.1f} s (log loss {theirs:.4f})"
+    return Row(
+        f"fit {name}, {dataset} (log loss {ours:.4f})",
+        f"{seconds:.2f} s",
+        against,
+        times(peer_seconds / seconds),
+    )

@@ -1,0 +1,1 @@
+"""IRT, AFM, CFM, PFA and Best-LR."""
