@@ -35,8 +35,8 @@ class NoCounts(Hybrid):
 
 
 class NoRecurrence(Hybrid):
-    def _read_out(self, hidden: Tensor, vectors: Tensor, features: Tensor) -> Tensor:
-        return super()._read_out(torch.zeros_like(hidden), vectors, features)
+    def _corrections(self, hidden: Tensor, questions: Questions, features: Tensor) -> Tensor:
+        return super()._corrections(torch.zeros_like(hidden), questions, features)
 
 
 class NoDifficulty(Hybrid):
@@ -75,7 +75,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no question difficulty": {"_target_": f"{__name__}.NoDifficulty"},
     "difficulty not held out": {"_target_": f"{__name__}.InSampleDifficulty"},
     "a vector for every question": {"common_question": 1},
-    "no question dropout": {"question_dropout": 0.0},
+    "no hidden question ids": {"training": {"unseen_share": 0.0}},
     "no windows": {"training": {"window_share": 0.0}},
     "no drill guard": {"drill_share": 0.0},
     "with a BKT+F filter": {"_target_": f"{__name__}.WithBayesianFilter"},

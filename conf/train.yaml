@@ -22,4 +22,4 @@ early_stopping:
 # The simulation at each validation.
 closed_loop:
   samples: 4
-  budget: 0.25  # simulated answers for each training answer; 0 switches it off
+  budget: 0.2   # simulated answers for each training answer; 0 switches it off

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from types import ModuleType
 
 import numpy as np
@@ -58,7 +59,7 @@ def attention() -> Iterator[Row]:
     for name in PEERS:
         split, settings = prepare("statics", name)
         settings["trainer"]["max_epochs"], settings["closed_loop"]["budget"] = 3, 0
-        seconds, fitted = timed(lambda: train(split, settings))  # noqa: B023 (called at once)
+        seconds, fitted = timed(partial(train, split, settings))
         goal = fitted.history[-1]["val/next/auc"]
         peer = Peer(name, len(split.vocabulary.questions), len(split.vocabulary.skills))
         spent, reached = _train_peer(peer, split.train, split.validation, goal, PATIENCE * seconds)
@@ -77,9 +78,9 @@ def attention() -> Iterator[Row]:
             "correct": 1,
         }
         seconds, responses = timed(
-            lambda: model.simulate(pd.DataFrame(history), model.questions[:40], 20)
-        )  # noqa: B023
-        peer_seconds, _ = timed(lambda: recipes.replay(peer.eval(), 16))  # noqa: B023
+            partial(model.simulate, pd.DataFrame(history), model.questions[:40], 20)
+        )
+        peer_seconds, _ = timed(partial(recipes.replay, peer.eval(), 16))
         ratio = times(len(responses) / seconds / (16 * 40 / peer_seconds))
         yield Row(
             f"simulate {name}",

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -51,8 +52,8 @@ def read_log() -> Iterator[Row]:
         ):
             path = write(table, Path(folder) / "log.csv")
             ours, theirs = (
-                best_of(3, lambda: read(path)) for read in (ktsim.read_log, pd.read_csv)
-            )  # noqa: B023
+                best_of(3, partial(read, path)) for read in (ktsim.read_log, pd.read_csv)
+            )
             yield Row(
                 f"read_log, 2 million rows, {what}",
                 f"{ours:.2f} s",

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -118,14 +119,14 @@ def class_sizes() -> Iterator[Row]:
     log = course_log(200, 60)
     for name in ("bkt_f", "dbn", "best_lr", "dkt", "dkt_plus", "hybrid", "sakt"):
         model = briefly_fitted(log, name)
-        learners, questions = model.start(100_000), np.resize(model.questions, 100_000)
-        seconds = best_of(2, lambda: learners.answer(questions))  # noqa: B023
+        seconds = best_of(
+            2, partial(model.start(100_000).answer, np.resize(model.questions, 100_000))
+        )
         yield Row(
             f"answer, {name}, 100,000 learners",
             rate(100_000, seconds),
             f"one learner: {rate(single_speed(model), 1)}",
         )
-        del learners
 
 
 @job

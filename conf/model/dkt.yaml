@@ -1,3 +1,4 @@
+defaults: [/model/training/gradient@training, _self_]
 name: dkt
 _target_: ktsim.models.dkt.DKT
 embedding: ${oc.select:dataset.dkt_embedding,skill}  # question, skill or joint
@@ -10,11 +11,5 @@ reconstruction: 0.0
 waviness_l1: 0.0
 waviness_l2: 0.0
 training:
-  _target_: ktsim.training.modules.GradientDescent
-  learning_rate: 0.01
-  decay: 0.05
-  batch_answers: 2048
-  chunk: 60
-  averaging: 1.0
-  window_share: 0.0
-  window: 60
+  learning_rate: 0.02
+  chunk: 40

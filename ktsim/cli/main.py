@@ -1,6 +1,8 @@
 """What the Hydra commands share: start-up, the run's folder, and errors without tracebacks."""
 
+import atexit
 import contextlib
+import gc
 import hashlib
 import importlib
 import logging
@@ -9,6 +11,7 @@ import sys
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import hydra
@@ -82,7 +85,7 @@ def _job(config: DictConfig) -> float | None:
     try:
         if not in_sweep and job.runtime.choices["hydra/launcher"] != "basic":
             raise KtsimError("A launcher runs the jobs of a sweep. Add -m.")
-        command = importlib.import_module(f"ktsim.cli.{job.job.config_name}")
+        command = _import_quickly(f"ktsim.cli.{job.job.config_name}")
         if in_sweep:
             logger.info("\nJob %s: %s", job.job.num, " ".join(job.overrides.task))
             (folder / "error.txt").unlink(missing_ok=True)
@@ -101,6 +104,18 @@ def _job(config: DictConfig) -> float | None:
     finally:
         with contextlib.suppress(OSError):  # Hydra has made it, even if nothing was to be written
             os.removedirs(os.path.relpath(folder))
+
+
+def _import_quickly(name: str) -> ModuleType:
+    """Imports make millions of objects that stay for good, and searching them for garbage, then
+    and at exit, would take a good part of a short command's time."""
+    if name not in sys.modules:
+        gc.disable()
+        importlib.import_module(name)
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+    return sys.modules[name]
 
 
 class FinishSweep(Callback):

@@ -137,11 +137,10 @@ class Attentive(Network):
         }
 
     def logits(self, batch: Batch) -> Tensor:
-        questions = self.ask(batch.bank, batch.items.T)
-        asked = questions["vector"]
-        return self.read_out(
-            self.knowledge(asked, questions.given("answered", batch.answers.T)), asked
-        ).T
+        questions, shape = self.ask(batch.bank, batch.items.T.ravel()), batch.items.T.shape
+        asked = questions["vector"].unflatten(0, shape)
+        answered = questions.given("answered", batch.answers.T.flatten()).unflatten(0, shape)
+        return self.read_out(self.knowledge(asked, answered), asked).T
 
     def read_out(self, knowledge: Tensor, asked: Tensor) -> Tensor:
         hidden = self.head(torch.cat([knowledge, asked], dim=-1)).relu()
@@ -174,7 +173,7 @@ class SAKT(Attentive):
         question, skill = self.vectors(bank)
         return {
             "vector": question + skill,
-            "answered": self.halves(question + skill).unflatten(1, (2, -1)),
+            "answered": self.halves(question + skill).view(2 * len(bank), -1),
         }
 
     def knowledge(self, asked: Tensor, answered: Tensor) -> Tensor:
@@ -218,23 +217,33 @@ class AKT(Attentive):
         [concepts], [difficulty] = self.concepts(bank), self.difficulty(bank)
         concepts = concepts.unflatten(1, (4, -1))
         varied = concepts[:, :1] + 4 * difficulty[:, None] * concepts[:, 1:]
-        return {"vector": varied[:, 0], "answered": varied[:, 1:] + self.by_answer}
+        return {"vector": varied[:, 0], "answered": (varied[:, 1:] + self.by_answer).flatten(0, 1)}
 
     def knowledge(self, asked: Tensor, answered: Tensor) -> Tensor:
         context = self.questions(asked, asked, asked)
         return self.retriever(context, context, self.answers(answered, answered, answered))
 
     def predict(self, state: State, questions: Questions) -> Tensor:
-        asked = questions["vector"]
-        return self.read_out(
-            self.retriever.attend(state, self.questions.attend(state, asked)), asked
-        ).sigmoid()
+        return self._predict(state, questions, self.questions.attend(state, questions["vector"]))
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
+        self._observe(state, questions, self.questions.attend(state, questions["vector"]), answers)
+
+    def respond(self, state: State, questions: Questions, cutoffs: Tensor) -> Tensor:
+        """As the base class's, but the question is put in context once."""
+        context = self.questions.attend(state, questions["vector"])
+        p = self._predict(state, questions, context)
+        self._observe(state, questions, context, (p > cutoffs).view(torch.int8))
+        return p
+
+    def _predict(self, state: State, questions: Questions, context: Tensor) -> Tensor:
+        return self.read_out(self.retriever.attend(state, context), questions["vector"]).sigmoid()
+
+    def _observe(
+        self, state: State, questions: Questions, context: Tensor, answers: Tensor
+    ) -> None:
         asked, answered = questions["vector"], questions.given("answered", answers)
-        self.retriever.remember(
-            state, self.questions.attend(state, asked), self.answers.attend(state, answered)
-        )
+        self.retriever.remember(state, context, self.answers.attend(state, answered))
         self.questions.remember(state, asked, asked)
         self.answers.remember(state, answered, answered)
         state["steps"] += 1

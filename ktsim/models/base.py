@@ -1,9 +1,7 @@
 """The contract of every model: a state machine, batched over learners."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +17,13 @@ from ktsim.errors import KtsimError
 # What a model knows of each learner. Every tensor has the learners on its first axis.
 State = dict[str, Tensor]
 
+CPU = torch.device("cpu")
+
+
+def on_device(array: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor if device == CPU else tensor.to(device, non_blocking=True)
+
 
 def select(state: State, rows: np.ndarray | slice) -> State:
     """Some learners' state: a view for a slice, else a copy."""
@@ -33,25 +38,21 @@ def assign(state: State, rows: np.ndarray | slice, source: State) -> None:
         tensor[rows] = source[name]
 
 
-@dataclass
 class Questions:
     """The questions at hand, as rows of a bank and of what a model has worked out about it."""
 
-    bank: Bank
-    table: dict[str, Tensor]
-    rows: np.ndarray
-
-    @cached_property
-    def index(self) -> Tensor:
-        index = torch.from_numpy(self.rows)
-        return index.to(next(iter(self.table.values())).device) if self.table else index
+    def __init__(
+        self, bank: Bank, table: dict[str, Tensor], rows: np.ndarray, device: torch.device
+    ) -> None:
+        self.bank, self.table, self.rows = bank, table, rows
+        self.index = on_device(rows, device)
 
     def __getitem__(self, name: str) -> Tensor:
-        return _look_up(self.table[name], self.index)
+        return self.table[name].index_select(0, self.index)
 
     def given(self, name: str, answers: Tensor) -> Tensor:
-        """From an entry with two rows a question: one for a wrong answer, one for a right."""
-        return _look_up(self.table[name].flatten(0, 1), torch.add(answers, self.index, alpha=2))
+        """From an entry with two rows a question: one for a wrong answer, then one for a right."""
+        return self.table[name].index_select(0, answers.int().add_(self.index, alpha=2))
 
 
 class Tracer(nn.Module, ABC):
@@ -94,9 +95,6 @@ class Tracer(nn.Module, ABC):
         """What depends on the question alone, so that it is worked out once and looked up."""
         return {}
 
-    def mean_p_correct(self, state: State, exam: Sequence[Questions]) -> Tensor:
-        return torch.stack([self.predict(state, questions) for questions in exam]).mean(0)
-
     def mastery(self, state: State) -> Tensor:
         """[learners, skills]"""
         count, skills = len(next(iter(state.values()))), np.arange(len(self.vocabulary.skills)) + 1
@@ -121,7 +119,9 @@ class Tracer(nn.Module, ABC):
     def ask(self, bank: Bank, items: np.ndarray) -> Questions:
         """Describe just the items that are asked."""
         distinct, rows = np.unique(items, return_inverse=True)
-        return Questions(bank[distinct], self.describe(bank[distinct]), rows.astype(np.int32))
+        return Questions(
+            bank[distinct], self.describe(bank[distinct]), rows.astype(np.int32), self.device
+        )
 
     @property
     def learners_per_block(self) -> int:
@@ -137,9 +137,3 @@ def build_tracer(settings: Mapping[str, Any], vocabulary: Vocabulary) -> Tracer:
     family, arguments = target_and_arguments(settings)
     tracer: Tracer = family(vocabulary, **arguments)
     return tracer
-
-
-def _look_up(table: Tensor, index: Tensor) -> Tensor:
-    if index.dim() == 1:
-        return table.index_select(0, index)
-    return table.index_select(0, index.flatten()).unflatten(0, index.shape)

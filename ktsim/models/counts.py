@@ -15,8 +15,8 @@ from ktsim.data.sequences import Sequences
 from ktsim.models.base import State
 from ktsim.models.compiled import Asked, inlined, kernel
 
-MOST_SLOTS = 1024
-FEWEST_QUESTION_SLOTS = 64
+MOST_SKILL_SLOTS = 1024
+FEWEST_QUESTION_SLOTS, MOST_QUESTION_SLOTS = 64, 512
 COOLING = 0.05  # of the heat, at each step
 DECAYS = (0.5, 0.8, 0.95)
 
@@ -36,7 +36,7 @@ _PRIOR_PRECISION = np.float32(1.5)
 class Tallies(nn.Module):
     def __init__(self, skills: int, pooled: bool) -> None:
         super().__init__()
-        self.skill_slots, self.pooled = min(skills + 1, MOST_SLOTS), pooled
+        self.skill_slots, self.pooled = min(skills + 1, MOST_SKILL_SLOTS), pooled
         self.question_slots = 1
         self.drill_heat = (
             math.inf
@@ -47,7 +47,7 @@ class Tallies(nn.Module):
         sample = train.head(200_000)
         asked = sample.owners.astype(np.int64) << 32 | sample.bank.question[sample.items]
         later_repeats = np.count_nonzero(np.diff(asked)) + 1 - len(np.unique(asked))
-        most = MOST_SLOTS if later_repeats > 0.04 * len(asked) else FEWEST_QUESTION_SLOTS
+        most = MOST_QUESTION_SLOTS if later_repeats > 0.04 * len(asked) else FEWEST_QUESTION_SLOTS
         self.question_slots = min(int(train.bank.question.max()) + 1, most)
 
     def find_drills(self, train: Sequences, share: float) -> None:

@@ -11,7 +11,8 @@ from ktsim.data.vocabulary import Vocabulary
 
 FOLDS = 10
 ROUNDS = 6
-FEATURES = 3  # the log odds of a right answer, the question's own part of it, and its certainty
+# The log odds of a right answer, its chance, the question's own part of it, and how sure that is.
+EASE, EXPECTED, FEATURES = 0, 1, 4
 
 
 class Difficulty(nn.Module):
@@ -88,7 +89,7 @@ class Difficulty(nn.Module):
 
     def _features(self, bank: Bank, own: np.ndarray, items: np.ndarray | slice) -> np.ndarray:
         ease = self.centre + _over_skills(self.skill_ease.cpu().numpy(), bank)[items] + own[:, 0]
-        return np.column_stack([ease, own]).astype(np.float32)
+        return np.column_stack([ease, 1 / (1 + np.exp(-ease)), own]).astype(np.float32)
 
 
 def _over_skills(values: np.ndarray, bank: Bank) -> np.ndarray:

@@ -12,7 +12,7 @@ from ktsim.data.sequences import Bank
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, Fraction, NonNegative, checked
 from ktsim.models.base import Questions, State
-from ktsim.models.layers import Embedding, ItemVectors, dropout
+from ktsim.models.layers import Embedding, ItemVectors, dropout, initial_weight
 from ktsim.models.network import Batch, Network
 from ktsim.models.recurrent import CELLS
 
@@ -35,18 +35,22 @@ class Recurrent(Network):
         return self.cell.start(count)
 
     def predict(self, state: State, questions: Questions) -> Tensor:
-        return self.read_out(state["hidden"][:, 0], questions).sigmoid_()
+        return self.read_out(state["hidden"], questions).sigmoid_()
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
-        self.cell.step(state, questions.given("input", answers)[None])
+        self.cell.step(state, questions.given("input", answers))
 
     def logits(self, batch: Batch) -> Tensor:
         questions, hidden = self.unroll(batch)
-        return self.read_out(dropout(hidden, self.dropout, self.training), questions)
+        return self.read_out(dropout(hidden, self.dropout, self.training), questions).view_as(
+            batch.answers
+        )
 
     def unroll(self, batch: Batch) -> tuple[Questions, Tensor]:
-        questions = self.ask(batch.bank, batch.items)
-        return questions, self.cell(questions.given("input", batch.answers)[:, None]).squeeze(1)
+        """The questions and the hidden state before each answer, with steps and learners flat."""
+        questions = self.ask(batch.bank, batch.items.ravel())
+        inputs = questions.given("input", batch.answers.flatten()).unflatten(0, batch.items.shape)
+        return questions, self.cell(inputs).flatten(0, 1)
 
 
 class DKT(Recurrent):
@@ -79,7 +83,7 @@ class DKT(Recurrent):
         self.output_bias = nn.Parameter(torch.zeros(1))
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
-        inputs = _total(self.inputs(bank)).unflatten(1, (2, -1))
+        inputs = _total(self.inputs(bank)).reshape(2 * len(bank), -1)
         return {"input": self.projection(inputs) + self.input_bias, **self._describe_outputs(bank)}
 
     def read_out(self, hidden: Tensor, questions: Questions) -> Tensor:
@@ -87,27 +91,23 @@ class DKT(Recurrent):
 
     def loss(self, batch: Batch) -> Tensor:
         """With the prediction-consistency regularisers of Yeung and Yeung 2018, where set."""
-        questions, hidden = self.unroll(batch)
+        (questions, hidden), shape = self.unroll(batch), batch.items.shape
         logits = self.read_out(dropout(hidden, self.dropout, self.training), questions)
-        loss = batch.log_loss(logits)
+        loss = batch.log_loss(logits.view(shape))
         moved = batch.real[1:]  # whether the state after an answer is within the stretch
         if self.reconstruction:
-            after = self.read_out(hidden.roll(-1, 0), questions)[:-1]
-            errors = F.binary_cross_entropy_with_logits(
-                after, batch.answers[:-1].float(), reduction="none"
-            )
-            loss = loss + self.reconstruction * errors[moved].sum()
+            after = self.read_out(hidden.roll(-shape[1], 0), questions).view(shape)[:-1][moved]
+            answers = batch.answers[:-1][moved].float()
+            error = F.binary_cross_entropy_with_logits(after, answers, reduction="sum")
+            loss = loss + self.reconstruction * error
         if any(self.waviness):
-            skill_outputs = self.outputs.embedding == "skill"
-            bank = self.vocabulary.skill_bank if skill_outputs else self.outputs.trained[1:]
-            outputs = self._describe_outputs(bank)
-            change = (
-                F.linear(hidden, outputs["weight"], outputs["bias"]).sigmoid().diff(dim=0)[moved]
+            by_skill = self.outputs.embedding == "skill"
+            outputs = self._describe_outputs(
+                self.vocabulary.skill_bank if by_skill else self.outputs.trained[1:]
             )
-            loss = (
-                loss
-                + (self.waviness[0] * change.abs() + self.waviness[1] * change**2).mean(1).sum()
-            )
+            p = F.linear(hidden, outputs["weight"], outputs["bias"]).sigmoid().unflatten(0, shape)
+            change, (first, second) = p.diff(dim=0)[moved], self.waviness
+            loss = loss + (first * change.abs() + second * change**2).mean(1).sum()
         return loss
 
     def _describe_outputs(self, bank: Bank) -> dict[str, Tensor]:
@@ -135,18 +135,20 @@ class DKTPlus(Recurrent):
         self.halves = nn.Linear(width, 2 * self.cell.input_size, bias=False)
         self.input_bias = nn.Parameter(torch.zeros(self.cell.input_size))
         self.from_question = nn.Linear(width, hidden_size)
-        self.from_hidden = nn.Linear(hidden_size, hidden_size, bias=False)
-        self.output = nn.Linear(hidden_size, 1)
+        self.from_hidden = initial_weight(hidden_size, hidden_size, hidden_size)
+        self.output = initial_weight(hidden_size, hidden_size)
+        self.output_bias = nn.Parameter(torch.zeros(1))
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         vectors = torch.cat(self.vectors(bank), dim=1)
         inputs = F.linear(vectors, self.halves.weight, self.input_bias.repeat(2))
-        return {"input": inputs.unflatten(1, (2, -1)), "query": self.from_question(vectors)}
+        return {"input": inputs.view(2 * len(bank), -1), "query": self.from_question(vectors)}
 
     def read_out(self, hidden: Tensor, questions: Questions) -> Tensor:
-        layer = F.linear(hidden, self.from_hidden.weight).add_(questions["query"]).relu_()
-        layer = dropout(layer, self.dropout, self.training)
-        return F.linear(layer, self.output.weight, self.output.bias).squeeze(-1)
+        layer = questions["query"].addmm_(hidden, self.from_hidden).relu_()
+        return torch.mv(dropout(layer, self.dropout, self.training), self.output).add_(
+            self.output_bias
+        )
 
 
 def _total(vectors: list[Tensor]) -> Tensor:

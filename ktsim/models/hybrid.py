@@ -7,45 +7,27 @@ Each member adds its own correction to the question's log odds, and the correcti
 import numpy as np
 import torch
 from pydantic import InstanceOf
-from torch import Tensor, nn
+from torch import Tensor
 
 from ktsim.data.sequences import Bank, Sequences
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, Fraction, checked
 from ktsim.models import counts, difficulty
-from ktsim.models.base import Questions, State
+from ktsim.models.base import Questions, State, on_device
 from ktsim.models.compiled import NO_ANSWERS, Asked, kernel
-from ktsim.models.layers import MOST_QUESTION_VECTORS, ItemVectors
+from ktsim.models.difficulty import EASE, EXPECTED
+from ktsim.models.layers import MOST_QUESTION_VECTORS, ItemVectors, initial_weight
 from ktsim.models.network import Batch, Network
 from ktsim.models.recurrent import LSTMCell
 
-FEATURES = difficulty.FEATURES + (counts.SKILL + 1) * counts.FEATURES
-EASE = 0  # the feature that holds the question's log odds
-QUESTION_HEAT = difficulty.FEATURES + counts.QUESTION * counts.FEATURES + counts.HEAT
-HEAT_SCALE = 0.125
-
-
-class MemberLinear(nn.Module):
-    """A linear layer for each member, on [members, rows, inputs]."""
-
-    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
-        super().__init__()
-        bound = gain * inputs**-0.5
-        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.zeros(members * outputs))  # flat, and so spared weight decay
-
-    def forward(self, *parts: Tensor) -> Tensor:
-        """Takes its input in parts. A part without the members' axis is shared by them."""
-        members = len(self.weight)
-        inputs = (
-            torch.cat([part.expand(members, -1, -1) for part in parts], 2)
-            if len(parts) > 1
-            else parts[0]
-        )
-        return torch.baddbmm(self.bias.view(members, 1, -1), inputs, self.weight)
+# The features are the question's difficulty, the tallies, and whether the question is a drill.
+DRILLED = difficulty.FEATURES + (counts.SKILL + 1) * counts.FEATURES
+FEATURES = DRILLED + 1
 
 
 class Hybrid(Network):
+    """Within a row, the members' values stand side by side."""
+
     hold: Tensor
 
     @checked
@@ -55,12 +37,11 @@ class Hybrid(Network):
         members: Count,
         embedding_size: Count,
         hidden_size: Count,
-        question_dropout: Fraction,
         common_question: Count,
         drill_share: Fraction,
     ) -> None:
         super().__init__(vocabulary)
-        self.members, self.question_dropout = members, question_dropout
+        self.members, self.size, self.drill_share = members, hidden_size, drill_share
         self.common = min(
             int((vocabulary.attempts >= common_question).sum()), MOST_QUESTION_VECTORS
         )
@@ -68,17 +49,20 @@ class Hybrid(Network):
         self.tallies = counts.Tallies(len(vocabulary.skills), pooled=True)
         self.vectors = ItemVectors(vocabulary, "joint", members * embedding_size, 0.1, self.common)
         self.cell = LSTMCell(hidden_size, members)
-        self.drill_share = drill_share
-        hold = torch.tensor([-30.0, 30, 0, 0]).repeat_interleave(
-            hidden_size
-        )  # write nothing, keep all
+
+        gates, fan_in = self.cell.input_size, hidden_size + embedding_size + FEATURES
+        # Three parts: the cell's input, what the answer adds to or takes from it, and the head's.
+        self.from_vector = initial_weight(fan_in, members, embedding_size, 2 * gates + hidden_size)
+        self.vector_bias = initial_weight(fan_in, members * (2 * gates + hidden_size))
+        self.features_to_cell = initial_weight(fan_in, FEATURES, members * gates)
+        self.features_to_head = initial_weight(fan_in, FEATURES, members * hidden_size)
+        self.hidden_to_head = initial_weight(fan_in, members, hidden_size, hidden_size)
+        self.second = initial_weight(hidden_size, members, hidden_size, hidden_size)
+        self.output = initial_weight(10 * hidden_size, members, hidden_size, 1)
+        # Gates that write nothing and keep all. A drill is unlike anything in the data, and must
+        # not spill over to other skills.
+        hold = torch.tensor([-30.0, 30, 0, 0]).repeat_interleave(hidden_size).repeat(members)
         self.register_buffer("hold", hold, persistent=False)
-        self.into_cell = MemberLinear(
-            members, 2 * embedding_size + FEATURES + 2, self.cell.input_size
-        )
-        self.first = MemberLinear(members, hidden_size + embedding_size + FEATURES, hidden_size)
-        self.second = MemberLinear(members, hidden_size, hidden_size)
-        self.output = MemberLinear(members, hidden_size, 1, gain=0.3)
 
     def prepare(self, train: Sequences) -> None:
         self.difficulty.fit(train)
@@ -93,16 +77,19 @@ class Hybrid(Network):
             # could work out the answers that were held out.
             rare = (sequences.bank.question > self.common)[sequences.items]
             ease[rare] = self.difficulty.held_out(sequences)[rare]
-        return _join(ease, self.tallies.of(sequences, 1 / (1 + np.exp(-ease[:, EASE]))))
+        return _join(
+            ease, self.tallies.of(sequences, ease[:, EXPECTED].copy()), self.tallies.drill_heat
+        )
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         question, skill = self.vectors(bank)
-        ease = torch.from_numpy(self.difficulty.describe(bank))  # stays on the CPU, for the tallies
+        vectors = self._by_member(question + skill)
+        parts = torch.baddbmm(self.vector_bias.view(self.members, 1, -1), vectors, self.from_vector)
+        asked, answered, query = parts.transpose(0, 1).split(self.cell.input_size, dim=2)
         return {
-            "vector": question + skill,
-            "own": question,
-            "ease": ease,
-            "expected": ease[:, EASE].sigmoid(),
+            "input": torch.stack([asked - answered, asked + answered], 1).view(2 * len(bank), -1),
+            "query": query.reshape(len(bank), -1),
+            "ease": torch.from_numpy(self.difficulty.describe(bank)),  # on the CPU, for the tallies
         }
 
     def start(self, count: int) -> State:
@@ -110,84 +97,67 @@ class Hybrid(Network):
 
     def logits(self, batch: Batch) -> Tensor:
         """In training, each member's own: they learn apart, and so err apart."""
-        vectors, features = (
-            self._vectors(self.ask(batch.bank, batch.items.ravel())),
+        questions, features = (
+            self.ask(batch.bank, batch.items.ravel()),
             batch.features.flatten(0, 1),
         )
-        inputs = self._inputs(vectors, features, batch.answers.flatten()).unflatten(
-            1, batch.items.shape
-        )
-        hidden = self.cell(inputs.transpose(0, 1)).transpose(0, 1).flatten(1, 2)
-        logits = self._read_out(hidden, vectors, features).unflatten(1, batch.items.shape)
+        inputs = self._inputs(questions, features, batch.answers.flatten())
+        hidden = self.cell(inputs.unflatten(1, batch.items.shape).transpose(0, 1))
+        corrections = self._corrections(hidden.transpose(0, 1).flatten(1, 2), questions, features)
+        logits = (corrections + features[:, EASE]).unflatten(1, batch.items.shape)
         return logits if self.training else logits.mean(0)
 
     def loss(self, batch: Batch) -> Tensor:
         return super().loss(batch) / self.members
 
     def predict(self, state: State, questions: Questions) -> Tensor:
-        return self._predict(
-            state, self._vectors(questions), self._features(state, questions, NO_ANSWERS)
-        )
+        return self._predict(state, questions, self._features(state, questions, NO_ANSWERS))
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
         features = self._features(state, questions, answers.cpu().numpy())
-        self.cell.step(state, self._inputs(self._vectors(questions), features, answers))
+        self.cell.step(state, self._inputs(questions, features, answers))
 
     def respond(self, state: State, questions: Questions, cutoffs: Tensor) -> Tensor:
         """As the base class's, but the features are worked out once."""
-        vectors, features = self._vectors(questions), self._features(state, questions, NO_ANSWERS)
-        p = self._predict(state, vectors, features)
+        features = self._features(state, questions, NO_ANSWERS)
+        p = self._predict(state, questions, features)
         answers = (p > cutoffs).view(torch.int8)
-        self._tally(state, questions, answers.cpu().numpy(), reads=False)
-        self.cell.step(state, self._inputs(vectors, features, answers))
+        expected = questions.table["ease"].numpy()[questions.rows, EXPECTED]
+        self.tallies.trace(
+            state, Asked.once(questions, answers.cpu().numpy()), expected, reads=False
+        )
+        self.cell.step(state, self._inputs(questions, features, answers))
         return p
 
-    def _tally(
-        self, state: State, questions: Questions, answers: np.ndarray, reads: bool
-    ) -> np.ndarray:
-        expected = (
-            questions.table["expected"].numpy().take(questions.rows) if len(answers) else None
-        )
-        return self.tallies.trace(state, Asked.once(questions, answers), expected, reads)
-
     def _features(self, state: State, questions: Questions, answers: np.ndarray) -> Tensor:
-        ease = questions.table["ease"].numpy().take(questions.rows, axis=0)
-        features = _join(ease, self._tally(state, questions, answers, reads=True))
-        return torch.from_numpy(features).to(self.device)
+        ease, tallies = questions.table["ease"].numpy().take(questions.rows, axis=0), self.tallies
+        tallied = tallies.trace(state, Asked.once(questions, answers), ease[:, EXPECTED].copy())
+        return on_device(_join(ease, tallied, tallies.drill_heat), questions.index.device)
 
-    def _vectors(self, questions: Questions) -> Tensor:
-        """[members, rows, size]. Training hides question ids at random, so that new ones work."""
-        vectors = questions["vector"].unflatten(1, (self.members, -1))
-        if self.training:
-            hidden = torch.rand_like(vectors[..., :1]) < self.question_dropout
-            vectors = vectors - questions["own"].view_as(vectors) * hidden
-        return vectors.transpose(0, 1)
+    def _inputs(self, questions: Questions, features: Tensor, answers: Tensor) -> Tensor:
+        inputs = questions.given("input", answers).addmm_(features, self.features_to_cell)
+        return self._by_member(inputs.addcmul_(features[:, DRILLED:], self.hold))
 
-    def _inputs(self, vectors: Tensor, features: Tensor, answers: Tensor) -> Tensor:
-        sign = 2.0 * answers[:, None] - 1
-        surprise = sign + 1 - 2 * features[:, EASE, None].sigmoid()
-        inputs: Tensor = self.into_cell(vectors, vectors * sign, features, sign, surprise)
-        # A drill is unlike anything in the data. It must not spill over to other skills.
-        drilled = features[:, QUESTION_HEAT, None] > HEAT_SCALE * self.tallies.drill_heat
-        return inputs.addcmul_(drilled, self.hold)
+    def _corrections(self, hidden: Tensor, questions: Questions, features: Tensor) -> Tensor:
+        """[members, rows]"""
+        query = self._by_member(questions["query"].addmm_(features, self.features_to_head))
+        layer = torch.baddbmm(query, hidden, self.hidden_to_head).relu_()
+        return torch.bmm(layer + torch.bmm(layer, self.second).relu_(), self.output).squeeze(2)
 
-    def _read_out(self, hidden: Tensor, vectors: Tensor, features: Tensor) -> Tensor:
-        layer = self.first(hidden, vectors, features).relu_()
-        logits: Tensor = (
-            self.output(layer + self.second(layer).relu_()).squeeze(2) + features[:, EASE]
-        )
-        return logits
+    def _predict(self, state: State, questions: Questions, features: Tensor) -> Tensor:
+        corrections = self._corrections(state["hidden"].transpose(0, 1), questions, features)
+        return torch.add(features[:, EASE], corrections.sum(0), alpha=1 / self.members).sigmoid_()
 
-    def _predict(self, state: State, vectors: Tensor, features: Tensor) -> Tensor:
-        return self._read_out(state["hidden"].transpose(0, 1), vectors, features).mean(0).sigmoid_()
+    def _by_member(self, rows: Tensor) -> Tensor:
+        return rows.view(len(rows), self.members, -1).transpose(0, 1)
 
 
 _LOGS = 0.4 * np.log1p(np.arange(4096, dtype=np.float32))  # counts past the last look like it
 
 
 @kernel
-def _join(ease: np.ndarray, tallied: np.ndarray) -> np.ndarray:
-    """Difficulty and tallies in one row, with counts on a log scale so that all are of order 1."""
+def _join(ease: np.ndarray, tallied: np.ndarray, drill_heat: float) -> np.ndarray:
+    """The features, scaled to be of order 1."""
     features = np.empty((len(ease), FEATURES), np.float32)
     for row in range(len(ease)):
         for at in range(difficulty.FEATURES):
@@ -195,11 +165,12 @@ def _join(ease: np.ndarray, tallied: np.ndarray) -> np.ndarray:
         for scope in range(counts.SKILL + 1):
             for at in range(counts.FEATURES):
                 value = tallied[row, scope, at]
-                if at == counts.HEAT:
-                    value *= HEAT_SCALE
-                elif at < counts.HEAT:
+                if at < counts.HEAT:
                     value = np.copysign(_LOGS[min(int(abs(value) + 0.5), len(_LOGS) - 1)], value)
-                elif at == counts.FEATURES - 1:
+                elif at == counts.HEAT:
+                    value *= 0.125
+                elif at == counts.FEATURES - 1:  # the sum that decays slowest
                     value *= 0.4
                 features[row, difficulty.FEATURES + scope * counts.FEATURES + at] = value
+        features[row, DRILLED] = tallied[row, counts.QUESTION, counts.HEAT] > drill_heat
     return features

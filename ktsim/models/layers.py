@@ -59,6 +59,10 @@ class ItemVectors(nn.Module):
         return F.embedding_bag(next(bags), self.questions.detach(), next(bags), mode="mean")
 
 
+def initial_weight(fan_in: int, *shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-(fan_in**-0.5), fan_in**-0.5))
+
+
 def skill_mean(vectors: Tensor, bank: Bank) -> Tensor:
     """Average rows of `vectors` over each item's skills. The unknown skill is the zero vector."""
     skills = torch.from_numpy(bank.skills).to(vectors.device)

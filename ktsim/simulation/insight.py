@@ -8,7 +8,7 @@ import torch
 
 from ktsim.data.sequences import Sequences, shards
 from ktsim.errors import Fraction, checked
-from ktsim.models.base import Tracer, select
+from ktsim.models.base import Tracer, on_device, select
 from ktsim.simulation.rollout import Asker, condition
 
 
@@ -50,7 +50,7 @@ def practised_mastery(tracer: Tracer, sequences: Sequences) -> pd.DataFrame:
             tracer.observe(
                 state,
                 ask(sequences.items[at]),
-                torch.from_numpy(sequences.answers[at]).to(tracer.device),
+                on_device(sequences.answers[at], ask.device),
             )
             skills = sequences.bank.skills[sequences.items[at]]
             for place in range(int((skills > 0).sum(1).max())):

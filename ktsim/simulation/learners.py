@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -18,7 +17,7 @@ from ktsim.checkpoint import read_saved, write_saved
 from ktsim.data.reading import cells
 from ktsim.errors import KtsimError, Seed, checked
 from ktsim.files import StrPath
-from ktsim.models.base import Questions, State, Tracer, select
+from ktsim.models.base import State, Tracer, on_device, select
 from ktsim.simulation.requests import report_unseen, require_known
 from ktsim.simulation.rollout import Asker, Feedback, condition, draw_cutoffs
 
@@ -35,16 +34,15 @@ class Tutor:
         self, question: Any, skill: Any, count: int, must_know: bool
     ) -> tuple[Asker, np.ndarray]:
         """One item a learner, from one id for all or one id each."""
+        if skill is None and isinstance(question, (str, int)) and str(question) in self.numbers:
+            return self.ask, np.array(self.numbers[str(question)], np.int32).repeat(count)
         if skill is None:
-            ids = (
-                [question] if _is_single(question) else _each(question, count, "question").tolist()
-            )
-            numbers = [
-                self.numbers.get(name if type(name) is str else cells.as_id(name), 0)
-                for name in ids
-            ]
-            if all(numbers):
-                return self.ask, np.array(numbers, np.int32).repeat(count // len(ids))
+            codes, ids = cells.distinct_cells(pd.Series(_each(question, count, "question")))
+            numbers = np.array(
+                [self.numbers.get(cells.as_id(name), 0) for name in [*ids.tolist(), ""]], np.int32
+            )[codes]
+            if numbers.all():
+                return self.ask, numbers
         table = pd.DataFrame(
             {
                 name: cells.as_ids(pd.Series(_each(value, count, name)))
@@ -99,29 +97,32 @@ class Learners:
             pretest.learners.rename("learner"), feedback, tutor, state, np.random.default_rng(seed)
         )
 
+    def __post_init__(self) -> None:
+        self._count, size = len(self.ids), self._tutor.tracer.learners_per_block
+        blocks = [slice(begin, begin + size) for begin in range(0, self._count, size)]
+        self._states = [(rows, select(self._state, rows)) for rows in blocks]
+
     def __len__(self) -> int:
-        return len(self.ids)
+        return self._count
 
     def __repr__(self) -> str:
         return f"<{len(self):,} simulated learners>"
 
     def p_correct(self, question: Any, skill: Any = None) -> np.ndarray:
         """Each learner's chance of a right answer, were this asked next. Changes nothing."""
+        ask, items = self._tutor.items(question, skill, self._count, must_know=True)
         with torch.inference_mode():
-            blocks = self._blocks(question, skill, must_know=True)
-            return _join(
-                [self._tutor.tracer.predict(state, asked) for _, state, asked in blocks]
-            ).astype(float)
+            p = [ask.tracer.predict(state, ask(items[rows])) for rows, state in self._states]
+        return _join(p).astype(float)
 
     def answer(self, question: Any, skill: Any = None) -> np.ndarray:
         """Simulate an answer (1 or 0) from each learner, who then moves on."""
-        tracer = self._tutor.tracer
+        ask, items = self._tutor.items(question, skill, self._count, must_know=True)
+        cutoffs = draw_cutoffs(self.feedback, self._rng, len(items))
         with torch.inference_mode():
-            blocks = self._blocks(question, skill, must_know=True)
-            cutoffs = draw_cutoffs(self.feedback, self._rng, len(self))
             p = [
-                tracer.respond(state, asked, torch.from_numpy(cutoffs[rows]).to(tracer.device))
-                for rows, state, asked in blocks
+                ask.tracer.respond(state, ask(items[rows]), on_device(cutoffs[rows], ask.device))
+                for rows, state in self._states
             ]
         return (_join(p) > cutoffs).astype(int)
 
@@ -130,10 +131,11 @@ class Learners:
         given = _each(correct, len(self), "answer")
         if (bad := (given != 0) & (given != 1)).any():
             raise KtsimError(f"An answer is 1 or 0, not {given[bad].tolist()[0]!r}.")
-        tracer, answers = self._tutor.tracer, torch.from_numpy(given.astype(np.int8))
+        ask, items = self._tutor.items(question, skill, self._count, must_know=False)
+        answers = on_device(given.astype(np.int8), ask.device)
         with torch.inference_mode():
-            for rows, state, asked in self._blocks(question, skill, must_know=False):
-                tracer.observe(state, asked, answers[rows].to(tracer.device))
+            for rows, state in self._states:
+                ask.tracer.observe(state, ask(items[rows]), answers[rows])
 
     def mastery(self) -> pd.DataFrame:
         """Learners by skills, *after* all answers so far.
@@ -185,20 +187,6 @@ class Learners:
             state,
             rng,
         )
-
-    @cached_property
-    def _states(self) -> list[tuple[slice, State]]:
-        size = self._tutor.tracer.learners_per_block
-        blocks = [slice(begin, begin + size) for begin in range(0, len(self), size)]
-        return [(rows, select(self._state, rows)) for rows in blocks]
-
-    def _blocks(
-        self, question: Any, skill: Any, must_know: bool
-    ) -> Iterator[tuple[slice, State, Questions]]:
-        if isinstance(question, pd.Series) and question.index.name == "learner":
-            question = question.reindex(self.ids)
-        ask, items = self._tutor.items(question, skill, len(self), must_know)
-        return ((rows, state, ask(items[rows])) for rows, state in self._states)
 
 
 def _is_single(value: Any) -> bool:

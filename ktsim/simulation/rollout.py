@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ktsim.data.sequences import Bank, Sequences, shards
-from ktsim.models.base import Questions, State, Tracer, assign, select
+from ktsim.models.base import Questions, State, Tracer, assign, on_device, select
 
 Feedback = Literal["sampled", "threshold"]
 
@@ -20,14 +20,14 @@ class Asker:
     """Turns items of a bank into `Questions`. A small bank is described once, for all steps."""
 
     def __init__(self, tracer: Tracer, bank: Bank) -> None:
-        self.tracer, self.bank = tracer, bank
+        self.tracer, self.bank, self.device = tracer, bank, tracer.device
         with torch.inference_mode():
             self.table = tracer.describe(bank) if len(bank) <= LARGEST_DESCRIBED_BANK else None
 
     def __call__(self, items: np.ndarray) -> Questions:
         if self.table is None:
             return self.tracer.ask(self.bank, items)
-        return Questions(self.bank, self.table, items)
+        return Questions(self.bank, self.table, items, self.device)
 
 
 def draw_cutoffs(feedback: Feedback, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -58,9 +58,7 @@ def advance(
     at = np.concatenate([starts[:0], *(starts[:count] + step for step, count in enumerate(active))])
 
     items = sequences.items[at]
-    given = torch.from_numpy((sequences.answers if cutoffs is None else cutoffs)[at]).to(
-        tracer.device
-    )
+    given = on_device((sequences.answers if cutoffs is None else cutoffs)[at], ask.device)
     p, begin, size = [given[:0].float()], 0, len(lengths)
     answering = rows
     for count in active.tolist():

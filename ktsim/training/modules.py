@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from pydantic import InstanceOf
 from torch import Tensor
 
-from ktsim.data.sequences import Sequences, shards, tile
+from ktsim.data.sequences import Bank, Sequences, shards, tile
 from ktsim.data.splits import Split
 from ktsim.errors import Count, Fraction, KtsimError, NonNegative, Positive, checked
 from ktsim.evaluation.metrics import Metrics, next_step_scores, prefixed
@@ -51,8 +51,9 @@ class Training(pl.LightningModule):
         self.log_scores(prefixed("val/next", scores))
 
     def log_scores(self, metrics: Metrics) -> None:
-        values = {key: float(value) for key, value in metrics.items()}
-        self.log_dict(values, batch_size=1, logger=False)
+        """Each is of the whole validation set already, so Lightning's own averaging is skipped."""
+        values = torch.tensor(list(metrics.values()), dtype=torch.float64)
+        self.trainer.callback_metrics.update(zip(metrics, values, strict=True))
 
 
 class DirectFit(Training):
@@ -101,11 +102,12 @@ class GradientDescent(Training):
         averaging: NonNegative,
         window_share: Fraction,
         window: Count,
+        unseen_share: Fraction,
     ) -> None:
         super().__init__(tracer.eval(), split, seed)
         self.stepped = copy.deepcopy(tracer, {id(tracer.vocabulary): tracer.vocabulary}).train()
         tracer.requires_grad_(False)
-        self.learning_rate = learning_rate
+        self.learning_rate, self.unseen_share = learning_rate, unseen_share
         self.chunk, self.window_share, self.window = chunk, window_share, window
         self.batch_answers = min(
             batch_answers, max(64, self.answers_per_epoch // FEWEST_STEPS_PER_EPOCH)
@@ -138,6 +140,7 @@ class GradientDescent(Training):
             learners[shards(self.train_data.lengths[learners], ANSWERS_PER_SHARD)[0]]
         )
         data = _into_windows(data, self.window_share, self.window, rng)
+        data = _hide_questions(data, self.unseen_share, rng)
         chunks = _random_pieces(data.starts, data.lengths, self.chunk, rng)
         batches = list(self.stepped.batches(data, *chunks, self.batch_answers, rng))
         ranks = self.trainer.world_size
@@ -206,3 +209,12 @@ def _into_windows(
     whole = rng.random(len(data)) >= share
     starts, lengths = _random_pieces(data.starts[~whole], data.lengths[~whole], window, rng)
     return data.cut(np.append(data.starts[whole], starts), np.append(data.lengths[whole], lengths))
+
+
+def _hide_questions(data: Sequences, share: float, rng: np.random.Generator) -> Sequences:
+    """In some sequences, put unseen questions with the same skills in place of the real ones."""
+    bank = Bank(
+        np.append(data.bank.question, 0 * data.bank.question), np.tile(data.bank.skills, (2, 1))
+    )
+    hidden = (rng.random(len(data)) < share).repeat(data.lengths)
+    return replace(data, bank=bank, items=data.items + hidden * np.int32(len(data.bank)))

@@ -86,12 +86,11 @@ def expected_scores(ask: Asker, state: State, exam: np.ndarray) -> np.ndarray:
     """The mean P(correct) over each learner's exam, which goes unanswered and teaches nothing."""
     size = ask.tracer.learners_per_block
     blocks = [slice(begin, begin + size) for begin in range(0, len(exam), size)]
-    means = [
-        ask.tracer.mean_p_correct(
-            select(state, rows), [ask(items) for items in exam[rows].T.copy()]
-        )
-        for rows in blocks
-    ]
+    means = []
+    for rows in blocks:
+        block = select(state, rows)
+        p = [ask.tracer.predict(block, ask(items)) for items in exam[rows].T.copy()]
+        means.append(torch.stack(p).mean(0))
     return torch.cat(means).cpu().numpy().astype(np.float64)
 
 

@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 from ktsim.api import load
 from ktsim.data.reading.log import read
 from ktsim.errors import Count, KtsimError, NonNegative, Whole, checked
-from ktsim.models.base import State, assign, select
+from ktsim.models.base import State, assign, on_device, select
 from ktsim.simulation.rollout import Asker, Feedback, draw_cutoffs
 from ktsim.simulation.simulator import Simulator
 from ktsim.tutoring.catalogue import Catalogue
@@ -190,7 +190,7 @@ class TutoringVectorEnv(VectorEnv):
         p = tracer.respond(
             state,
             self._ask(self.catalogue.items[questions]),
-            torch.from_numpy(cutoffs).to(tracer.device),
+            on_device(cutoffs, tracer.device),
         )
         if state is not self._state:
             assign(self._state, rows, state)

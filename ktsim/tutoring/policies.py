@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ktsim.models.base import State, select
+from ktsim.models.base import State, on_device, select
 from ktsim.simulation.rollout import Asker
 from ktsim.tutoring.catalogue import Catalogue, draw_from
 from ktsim.tutoring.cohort import expected_scores
@@ -75,7 +75,7 @@ class Advisor:
         tracer.observe(
             state,
             self.ask(self.catalogue.items[questions]),
-            torch.from_numpy(answers).to(tracer.device),
+            on_device(answers, tracer.device),
         )
 
 

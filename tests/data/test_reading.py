@@ -223,7 +223,7 @@ def test_column_map(read):
     [
         ("", "is empty"),
         (HEADER, "no answers below its header"),
-        (CLEAN[:-35], "line 4: 2 cells under a header of 5"),
+        (CLEAN[:-35], "line 4: 2 cell.s. under a header of 5"),
         (bytes(range(256)) * 4, "not UTF-8"),
         (CLEAN.replace("q2", "é").encode("latin-1"), "not UTF-8.*encoding=cp1252"),
         ("Dear reader,\nthis is a letter.\n", "no learner column"),

@@ -22,9 +22,9 @@ def test_cells_equal_torchs(kind, reference):
     if kind is LSTMCell:
         scale[10:15] = 0.5
     theirs.weight_ih_l0.data = torch.eye(cell.input_size) * scale
-    theirs.weight_hh_l0.data = cell.weight[0].detach().T * scale
+    theirs.weight_hh_l0.data = cell.weight.detach().T * scale
     inputs = torch.randn(7, 3, cell.input_size)
-    torch.testing.assert_close(cell(inputs[:, None])[1:, 0], theirs(inputs)[0][:-1])
+    torch.testing.assert_close(cell(inputs)[1:], theirs(inputs)[0][:-1])
 
 
 @pytest.mark.parametrize("steps", [1, 4])

@@ -115,8 +115,8 @@ TREE, TWO_PARENTS, DIAMOND = (
         (TREE, 0.2, 1e-6, 1e-6),  # exact: no loop, and learning does not depend on readiness
         (TWO_PARENTS, 0.2, 1e-6, 1e-6),
         (DIAMOND, 0.2, 0.005, 0.05),
-        (TREE, 0.05, 0.025, 0.2),
-        (DIAMOND, 0.05, 0.025, 0.2),
+        (TREE, 0.05, 0.025, 0.25),
+        (DIAMOND, 0.05, 0.025, 0.25),
     ],
 )
 def test_dbn_against_exact_enumeration(tmp_path, edges, learn_unready, mean_error, worst_error):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ktsim.errors import KtsimError
 from ktsim.files import FORMULA
@@ -34,24 +35,38 @@ def as_id(cell: Any) -> str:
 
 def as_ids(column: pd.Series) -> pd.Categorical:
     """A column as text, in which a blank is the empty string."""
+    return tidy_ids(*distinct_cells(column))
+
+
+def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Codes, -1 where a cell is missing, and the cells that they stand for."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.codes.to_numpy(), column.cat.categories
     if column.dtype == object:
         column = column.map(as_id)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, cells = column.cat.codes.to_numpy(), column.cat.categories
-    else:
-        codes, cells = pd.factorize(column)
+    if column.dtype != "str":
+        return pd.factorize(column)
+    encoded = pa.chunked_array(pa.array(column)).dictionary_encode().combine_chunks()
+    return encoded.indices.fill_null(-1).to_numpy(), pd.Index(encoded.dictionary, dtype="str")
+
+
+def tidy_ids(codes: np.ndarray, cells: pd.Index) -> pd.Categorical:
     if cells.dtype != "str":
         cells = cells.astype("str") if cells.dtype.kind in "iu" else cells.map(as_id).astype("str")
-    labels = cells.str.strip().str.replace(rf"^'({FORMULA})", r"\1", regex=True)
+    labels = (
+        cells.str.strip().str.lstrip("\ufeff").str.replace(rf"^'({FORMULA})", r"\1", regex=True)
+    )
     if not labels.str.isascii().all():
         labels = labels.str.normalize("NFC")
-    return relabel(codes, labels.append(pd.Index([""])))  # the code -1 marks a missing cell
+    return relabel(codes, labels.append(pd.Index([""])) if codes.min(initial=0) < 0 else labels)
 
 
 def relabel(codes: np.ndarray, labels: Sequence[str] | pd.Index) -> pd.Categorical:
     """The column `labels[codes]`, where labels may repeat."""
     merged, distinct = pd.factorize(pd.Index(labels, dtype="str"))
-    return pd.Categorical.from_codes(merged.astype(np.int32)[codes], distinct, validate=False)
+    if len(distinct) < len(merged) or codes.min(initial=0) < 0:
+        codes = merged.astype(np.int32).take(codes)
+    return pd.Categorical.from_codes(codes, distinct, validate=False)
 
 
 def combine(columns: Sequence[pd.Categorical], join: Callable[[Any], str]) -> pd.Categorical:
@@ -97,7 +112,9 @@ def grade_column(
     cells: pd.Categorical, pass_mark: float | None, place: Callable[[int], str]
 ) -> np.ndarray:
     """Each cell's kind: RIGHT, WRONG, PARTIAL or NO_ANSWER."""
-    kinds = np.array([grade(cell, pass_mark) for cell in cells.categories], np.int8)[cells.codes]
+    kinds = np.array([grade(cell, pass_mark) for cell in cells.categories], np.int8).take(
+        cells.codes
+    )
     if (unreadable := kinds == UNREADABLE).any():
         row = int(unreadable.argmax())
         raise KtsimError(

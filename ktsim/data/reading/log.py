@@ -1,16 +1,17 @@
 """From a table in any known layout to one row per answer, in answer order."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ktsim.data.reading import cells
 from ktsim.data.reading.layouts import (
-    ROLES,
     Columns,
     Layout,
     find_columns,
@@ -40,6 +41,7 @@ class Log:
     layout: str
     source_rows: np.ndarray  # the source's rows that hold answers
     answer_rows: np.ndarray | None  # for each of those its row of `frame`, if not its own place
+    verbatim: dict[str, pd.Series]  # the source's own columns, where they equal those of `frame`
 
     def report_changes(self) -> None:
         if len(self.counts) > 1:
@@ -66,7 +68,12 @@ def read_log(source: Source, **options: Any) -> pd.DataFrame:
     frame = log.frame.copy(deep=False)
     frame["correct"] = frame["correct"].astype(np.int64)  # sums of int8 overflow
     for name in frame.select_dtypes("category"):
-        frame[name] = frame[name].array.categories.array.take(frame[name].array.codes)
+        ids = frame[name].array
+        frame[name] = (
+            log.verbatim[name].array
+            if name in log.verbatim
+            else ids.categories.array.take(ids.codes)
+        )
     frame.attrs["counts"] = log.counts
     return frame
 
@@ -94,7 +101,8 @@ def read(
     needed += [] if "skill" in found.roles else ["question"]
     require_columns(table.name, table.header, found, needed)
 
-    frame, counts = _load(table, found)
+    frame, verbatim = _load(table, found)
+    counts = {"rows read": len(frame)}
     rows = _Rows(table, frame, counts)
     rows.drop_non_data(found)
     learners = rows.learners()
@@ -117,43 +125,72 @@ def read(
         frame = merge_answers(frame, first)
         answer_rows = np.cumsum(first == np.arange(len(first)))[first] - 1
         counts["merged: one answer repeated on several rows"] = len(first) - len(frame)
+    if len(frame) < counts["rows read"] or not frame.index.is_monotonic_increasing:
+        verbatim = {}
     if "question" not in frame:
         frame = frame.assign(question=frame["skill"])
     frame = frame[[c for c in ("learner", "question", "correct", "skill", "time") if c in frame]]
     frame = frame.reset_index(drop=True)
     path = None if isinstance(source, pd.DataFrame) else Path(source).expanduser()
     return Log(
-        table.name, path, frame, learners, counts, found.layout_name, source_rows, answer_rows
+        table.name,
+        path,
+        frame,
+        learners,
+        counts,
+        found.layout_name,
+        source_rows,
+        answer_rows,
+        verbatim,
     )
 
 
-def _load(table: Table, found: Columns) -> tuple[pd.DataFrame, dict[str, int]]:
-    """One column a role, and one for the layout's filter, indexed by the source's row."""
-    many = found.roles.get("time", [])
-    few = sorted(
-        {at for places in found.roles.values() for at in places} - set(many) | set(found.only_where)
-    )
-    loaded = table.load(few, many)
+def _load(table: Table, found: Columns) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+    """A column for each role and for the layout's filter, indexed by the source's row; and the
+    columns of text that needed no tidying."""
+    times = found.roles.get("time", [])
+    named = {at for role in found.roles.keys() - {"time"} for at in found.roles[role]}
+    places = sorted(named | found.only_where.keys())
+    loaded = table.load(sorted({*places, *times}))
     if found.layout.lists:
         loaded = _explode(table, loaded, found.roles.get("learner", []))
-    index = next(iter(loaded.values())).index
-    ids = {at: cells.as_ids(loaded.pop(at)) for at in few}
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        distinct = dict(
+            zip(places, pool.map(cells.distinct_cells, map(loaded.get, places)), strict=True)
+        )
+    ids = {at: cells.tidy_ids(*distinct[at]) for at in places}
+
     frame: dict[str, Any] = {}
-    for role in ROLES:
-        if role == "time" and len(many) == 2:
-            date, clock = (loaded[at].astype("str").str.strip() for at in many)
-            frame[role] = (date.str.removesuffix(" 00:00:00") + " " + clock).array
-        elif role == "time" and many:
-            frame[role] = loaded[many[0]].array
-        elif role == "skill" and role in found.roles:
-            frame[role] = _skills([ids[at] for at in found.roles[role]], found.layout)
-        elif role in found.roles:
-            parts = [ids[at] if at in ids else cells.as_ids(loaded[at]) for at in found.roles[role]]
-            frame[role] = cells.combine(parts, lambda pair: " / ".join(filter(None, pair)))
+    verbatim = {}
+    for role, (first, *others) in found.roles.items():
+        if role == "time":
+            frame[role] = (
+                _join_date_and_time(*(loaded[at] for at in times))
+                if others
+                else loaded[first].array
+            )
+            continue
+        parts = [ids[at] for at in (first, *others)]
+        frame[role] = (
+            _skills(parts, found.layout)
+            if role == "skill"
+            else cells.combine(parts, lambda pair: " / ".join(filter(None, pair)))
+        )
+        if (
+            not others
+            and loaded[first].dtype == "str"
+            and frame[role].categories.equals(distinct[first][1])
+        ):
+            verbatim[role] = loaded[first]
     for at, value in found.only_where.items():
         grades = np.array([cells.grade(cell, None) for cell in ids[at].categories])
-        frame["counts"] = (grades == cells.grade(value, None))[ids[at].codes]
-    return pd.DataFrame(frame, index, copy=False), {"rows read": len(index)}
+        frame["is_answer"] = (grades == cells.grade(value, None))[ids[at].codes]
+    return pd.DataFrame(frame, loaded[places[0]].index, copy=False), verbatim
+
+
+def _join_date_and_time(dates: pd.Series, times: pd.Series) -> Any:
+    dates, times = (column.astype("str").str.strip() for column in (dates, times))
+    return (dates.str.removesuffix(" 00:00:00") + " " + times).array
 
 
 def _skills(columns: list[pd.Categorical], layout: Layout) -> pd.Categorical:
@@ -200,7 +237,7 @@ class _Rows:
 
     def equals(self, role: str, text: str) -> np.ndarray:
         column = self.frame[role].array
-        return np.asarray(column.categories.str.lstrip("\ufeff") == text)[column.codes]
+        return np.asarray(column == text)
 
     def drop(self, rows: np.ndarray, why: str) -> None:
         if rows.any():
@@ -226,19 +263,18 @@ class _Rows:
             in TOTALS
         ):
             self.drop(np.arange(len(self.frame)) == len(self.frame) - 1, "total row")
-        if "counts" in self.frame:
-            self.drop(~self.frame.pop("counts").to_numpy(), "a retry, a lecture or padding")
+        if "is_answer" in self.frame:
+            self.drop(~self.frame.pop("is_answer").to_numpy(), "a retry, a lecture or padding")
 
     def learners(self) -> pd.Index:
         """Renumber the learners in order of appearance, and return their ids."""
         if "learner" not in self.frame:
             return pd.Index([], dtype="str")
         column = self.frame["learner"].array
-        codes, used = pd.factorize(column.codes)
+        used = pd.unique(column.codes[np.diff(column.codes, prepend=-1) != 0])
         ids = column.categories[used]
-        self.frame = self.frame.assign(
-            learner=pd.Categorical.from_codes(codes, ids, validate=False)
-        )
+        if not ids.equals(column.categories):
+            self.frame = self.frame.assign(learner=column.set_categories(ids))
         return ids[ids != ""]
 
     def grade(self, pass_mark: float | None) -> None:

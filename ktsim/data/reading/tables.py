@@ -34,8 +34,7 @@ HEAD_ROWS = 30  # the header is looked for among this many rows
 class Table:
     name: str
     header: list[str]
-    # Loads columns by position: first those with few distinct values, then those with many.
-    load: Callable[[list[int], list[int]], dict[int, pd.Series]]
+    load: Callable[[list[int]], dict[int, pd.Series]]  # columns by position
     first_row: int = 0  # what the user's own program calls the first row below the header
     unit: str = "row"
 
@@ -85,8 +84,8 @@ def _not_text(path: Path) -> KtsimError:
 
 
 def _from_frame(name: str, frame: pd.DataFrame, first_row: int = 0) -> Table:
-    def load(few: list[int], many: list[int]) -> dict[int, pd.Series]:
-        return {at: frame.iloc[:, at].reset_index(drop=True) for at in few + many}
+    def load(places: list[int]) -> dict[int, pd.Series]:
+        return {at: frame.iloc[:, at].reset_index(drop=True) for at in places}
 
     refuse_many_rows(name, len(frame))
     return Table(name, [str(column) for column in frame.columns], load, first_row)
@@ -99,10 +98,10 @@ def _open_parquet(path: Path) -> Table:
         header = file.schema_arrow.names
         refuse_many_rows(path, file.metadata.num_rows)
 
-    def load(few: list[int], many: list[int]) -> dict[int, pd.Series]:
+    def load(places: list[int]) -> dict[int, pd.Series]:
         with _reading(path), ParquetFile(path) as file:
-            table = file.read([header[at] for at in few + many])
-        return {at: table[header[at]].to_pandas(integer_object_nulls=True) for at in few + many}
+            table = file.read([header[at] for at in places])
+        return {at: table[header[at]].to_pandas(integer_object_nulls=True) for at in places}
 
     return Table(str(path), header, load, first_row=1)
 
@@ -157,7 +156,7 @@ def _open_text(path: Path, score: HeaderScore, encoding: str) -> Table:
         (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
         for number, line in enumerate(lines[:HEAD_ROWS])
         for separator in SEPARATORS
-        if line.strip()
+        if line.strip() and (separator in line or separator == ",")
     ]
     number, separator, header = max(rows, key=lambda row: score(row[2]))
     if not score(header):
@@ -170,21 +169,19 @@ def _open_text(path: Path, score: HeaderScore, encoding: str) -> Table:
     if (estimate := path.stat().st_size * len(lines) // len(head)) > 2 * limits.ROWS:
         refuse_many_rows(f"{path} (judging by its size)", estimate)
 
-    def load(few: list[int], many: list[int]) -> dict[int, pd.Series]:
-        types = dict.fromkeys(few, pa.dictionary(pa.int32(), pa.string()))
-        types |= dict.fromkeys(many, pa.string())
+    def load(places: list[int]) -> dict[int, pd.Series]:
         with _reading(path):
-            table = _read_delimited(path, encoding, separator, number + 1, len(header), types)
+            table = _read_delimited(path, encoding, separator, number + 1, len(header), places)
         refuse_many_rows(path, len(table))
-        return {at: table[str(at)].to_pandas() for at in types}
+        return {at: table[str(at)].to_pandas() for at in places}
 
     return Table(str(path), header, load, first_row=number + 2, unit="line")
 
 
 def _read_delimited(
-    path: Path, encoding: str, separator: str, skip: int, width: int, types: dict[int, Any]
+    path: Path, encoding: str, separator: str, skip: int, width: int, places: list[int]
 ) -> pa.Table:
-    misfits = []
+    types, misfits = {str(at): pa.large_string() for at in places}, []
 
     def on_misfit(row: Any) -> str:
         if not row.text.strip(SEPARATORS + ' "'):
@@ -198,20 +195,20 @@ def _read_delimited(
                 file,
                 pyarrow.csv.ReadOptions(
                     use_threads=threads,
-                    block_size=1 << 22,
+                    block_size=1 << 20,
                     skip_rows=skip,
                     column_names=[str(at) for at in range(width)],
                     encoding=encoding,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=separator,
-                    newlines_in_values=True,
+                    newlines_in_values=not threads,
                     ignore_empty_lines=False,  # so that row numbers stay line numbers
                     invalid_row_handler=on_misfit,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    include_columns=[str(at) for at in types],
-                    column_types={str(at): kind for at, kind in types.items()},
+                    include_columns=list(types),
+                    column_types=types,
                 ),
             )
 
@@ -219,15 +216,18 @@ def _read_delimited(
         return read(threads=True)
     except pa.ArrowInvalid as error:
         if re.search("Empty CSV|Could not skip", str(error)):
-            return pa.table({str(at): pa.array([], kind) for at, kind in types.items()})
+            return pa.table({name: pa.array([], kind) for name, kind in types.items()})
+    try:
+        # Only one thread can count lines, or follow a quoted cell over several.
+        misfits.clear()
+        return read(threads=False)
+    except pa.ArrowInvalid:
         if not misfits:
             raise
-    try:
-        return read(threads=False)  # only one thread can count lines
-    except pa.ArrowInvalid:
         row = misfits[-1]
         raise KtsimError(
-            f"{path}, line {row.number}: {row.actual_columns} cells under a header of {width}, in "
+            f"{path}, line {row.number}: {row.actual_columns} cell(s) under a header of {width}, "
+            "in "
             f"{row.text[:60]!r}. Mend or delete that line; if it is the last, the file may have "
             "been cut short."
         ) from None

@@ -35,7 +35,7 @@ def read_graph(path: str, skills: pd.Index) -> np.ndarray:
             f"{path} needs the columns prerequisite and skill, but has {listing(table.header)}. "
             "Rename them."
         )
-    loaded, edges = table.load(places, []), set()
+    loaded, edges = table.load(places), set()
     for row, (cell, skill) in enumerate(zip(*(as_ids(loaded[at]) for at in places), strict=True)):
         for before in split_skills(cell):
             for name in (before, skill):

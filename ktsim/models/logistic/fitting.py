@@ -31,6 +31,7 @@ class Problem:
     questions: int
     conjunctive: bool
 
+    @threadpool_limits.wrap(1, "blas")  # its idle threads would spin on the kernels' cores
     def solve(
         self, penalty: float, has_questions: bool, has_ability: bool
     ) -> tuple[Weights, float]:
@@ -46,15 +47,10 @@ class Problem:
                 estimate = determined / (abilities @ abilities)  # MacKay's
                 self._split(precision).ability[:] = np.clip(estimate, 0.1, 100)
             scale = free / np.sqrt(curvature + precision)
-            with threadpool_limits(1, "blas"):  # its idle threads would spin on the kernels' cores
-                step = minimize(
-                    self._objective,
-                    np.zeros_like(vector),
-                    (vector, scale, precision),
-                    "L-BFGS-B",
-                    jac=True,
-                    options={"maxiter": iterations, "ftol": 1e-6},
-                )
+            options, fixed = {"maxiter": iterations, "ftol": 2e-6}, (vector, scale, precision)
+            step = minimize(
+                self._objective, 0 * vector, fixed, "L-BFGS-B", jac=True, options=options
+            )
             vector += scale * step.x
         return self._split(vector), has_ability / precision[-1]
 

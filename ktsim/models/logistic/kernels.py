@@ -75,6 +75,8 @@ def accumulate(
                 loss, product = loss - np.log(product), 1.0
             factor = (p if curvature else p - answers[row]) / (1 - p)
             for scope in range(SKILL + skill_counts[item]):
+                if scope < SKILL and design[row, scope, 0] == design[row, scope, 1] == 0:
+                    continue
                 at, own = scope, slope
                 if scope >= SKILL:
                     at, own = SKILL + skills[item, scope - SKILL], slopes[scope - SKILL]
