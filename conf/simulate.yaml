@@ -7,6 +7,7 @@ defaults:
   - environment: default
   - logger: wandb
   - output
+  - experiment: null
 
 checkpoint: null
 device: cpu

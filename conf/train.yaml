@@ -17,7 +17,7 @@ seed: 0
 early_stopping:
   monitor: val/next/log_loss  # any val/ key of metrics.json
   patience: 2                 # epochs without a gain of min_delta
-  min_delta: 0.0002
+  min_delta: 0.0001
 
 # The simulation at each validation.
 closed_loop:

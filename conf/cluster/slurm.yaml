@@ -10,4 +10,3 @@ hydra:
     mem_gb: 8
     nodes: ${oc.select:trainer.num_nodes,1}
     tasks_per_node: ${trainer.devices}
-    max_num_timeout: 3  # a job that runs out of time is queued again, and resumes

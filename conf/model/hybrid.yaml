@@ -5,7 +5,7 @@ members: 2
 embedding_size: 32
 hidden_size: 64
 common_question: 60  # training answers that earn a question its own vector
-drill_share: 0.05    # an answer repeated more than all but this share teaches only its own skills
+drill_share: 0.02    # an answer repeated more than all but this share teaches only its own skills
 training:
   learning_rate: 0.012
   decay: 0.25

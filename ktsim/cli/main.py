@@ -103,7 +103,9 @@ def _job(config: DictConfig) -> float | None:
         return float("nan")
     finally:
         with contextlib.suppress(OSError):  # Hydra has made it, even if nothing was to be written
-            os.removedirs(os.path.relpath(folder))
+            folder.rmdir()
+            if folder.parent.name == "runs":
+                folder.parent.rmdir()
 
 
 def _import_quickly(name: str) -> ModuleType:

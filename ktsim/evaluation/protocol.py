@@ -81,8 +81,9 @@ class Outcome:
         return self.each_p.mean(1)
 
 
-def read_tasks(settings: Mapping[str, Any]) -> dict[str, Task]:
-    return {name: Task.of(**lengths) for name, lengths in settings.items()}
+@checked
+def read_tasks(task: Mapping[str, Mapping[str, Any]]) -> dict[str, Task]:
+    return {name: Task.of(**lengths) for name, lengths in task.items()}
 
 
 def cut_tasks(

@@ -110,19 +110,30 @@ class Realism:
         )
 
     def _intervals(self, answers: np.ndarray) -> Metrics:
+        """A resampled distance is biased upward, so the margin is how far the *difference* between
+        the two distributions strays from the one observed."""
         owners, weights = resampling.resample_weights(self.learners)
-        steps = answers.shape[2]
+        weights, steps = np.column_stack([np.ones(len(weights)), weights]), answers.shape[2]
         real, simulated = (
             resampling.resampled_totals(
                 owners.repeat(a.shape[1]), a.sum(2).ravel(), steps + 1, weights
             )
             for a in (self.real, answers)
         )
-        gap = (real / real.sum(0) - simulated / simulated.sum(0)).cumsum(0) / steps
+        gaps = (real / real.sum(0) - simulated / simulated.sum(0)).cumsum(0) / steps
         # The area between two distribution functions, signed, is the difference of their means.
-        return resampling.interval("rate_error", abs(gap.sum(0))) | resampling.interval(
-            "score_distance", abs(gap).sum(0)
-        )
+        norms = {
+            "rate_error": lambda gap: abs(gap.sum(0)),
+            "score_distance": lambda gap: abs(gap).sum(0),
+        }
+        bounds = {}
+        for name, norm in norms.items():
+            value, margin = (
+                float(norm(gaps[:, 0])),
+                float(np.quantile(norm(gaps[:, 1:] - gaps[:, :1]), 0.95)),
+            )
+            bounds |= {f"{name}_low": max(0.0, value - margin), f"{name}_high": value + margin}
+        return bounds
 
     def _describe(self, answers: np.ndarray) -> np.ndarray:
         """[windows, rollouts, features] for the classifier."""

@@ -22,7 +22,7 @@ from ktsim.models.network import ANSWERS_PER_SHARD, Batch, Network
 
 FEWEST_STEPS_PER_EPOCH = 30  # a small log gets smaller batches
 MOST_VALIDATION_ANSWERS = 200_000
-WARM_UP_STEPS = 20
+WARM_UP_STEPS, STEADY_STEPS = 20, 300  # then the rate falls, which matters in a large log
 
 
 class Training(pl.LightningModule):
@@ -153,8 +153,11 @@ class GradientDescent(Training):
         return batch
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        step = self.global_step + 1
         for group in optimizer.param_groups:
-            group["lr"] = self.learning_rate * min(1, (self.global_step + 1) / WARM_UP_STEPS)
+            group["lr"] = self.learning_rate * min(
+                step / WARM_UP_STEPS, 1, (STEADY_STEPS / step) ** 0.5
+            )
 
     def on_train_epoch_start(self) -> None:
         self._losses: list[Tensor] = []

@@ -132,6 +132,7 @@ def test_a_perfect_simulator_is_at_the_noise_floor(known_world):
     assert measured["rate_error"] == pytest.approx(
         abs(windows.real.mean() - outcome.answers.mean())
     )
+    assert measured["score_distance_low"] == measured["rate_error_low"] == 0
     assert measured["classifier_auc"] == pytest.approx(0.5, abs=0.03)
     assert measured["coverage"] == pytest.approx(floors["coverage"], abs=0.03)
     for name in ("score_distance", "learning_curve_error", "streak_distance"):

@@ -3,6 +3,7 @@
 import csv
 import io
 import lzma
+import os
 import re
 import tarfile
 import zipfile
@@ -46,6 +47,8 @@ def open_table(source: Source, score: HeaderScore, encoding: str, sheet: str | N
     """Open a table whose header is the first row that `score` rates highest."""
     if isinstance(source, pd.DataFrame):
         return _from_frame("the DataFrame", source)
+    if not isinstance(source, str | os.PathLike):
+        raise KtsimError(f"Give a DataFrame or the path of a file, not {source!r:.60}.")
     path = Path(source).expanduser()
     if not path.is_file():
         raise KtsimError(f"{path}: no such file. Check the path.")
