@@ -14,13 +14,11 @@ from ktsim.config import Settings
 from ktsim.errors import KtsimError
 from ktsim.files import write_json, write_text
 
-MODEL, RESUME, METRICS, REPORT, ERROR = (
-    "model.ckpt",
-    "resume.ckpt",
-    "metrics.json",
-    "report.html",
-    "error.txt",
-)
+MODEL = "model.ckpt"
+RESUME = "resume.ckpt"
+METRICS = "metrics.json"
+REPORT = "report.html"
+ERROR = "error.txt"
 CONFIG, DATA, TABLES = "config.yaml", "data_summary.json", "tables.json"
 _OUTPUTS = (MODEL, RESUME, METRICS, REPORT, TABLES, "history.csv", "parameters", "policies.csv")
 

@@ -46,10 +46,8 @@ def _against_recipe(name: str, epochs: int) -> Row:
     vocabulary = prepare("statics", name)[0].vocabulary
     sizes = len(vocabulary.questions), len(vocabulary.skills)
     model = recipes.PlainDKT(sizes[0]) if name == "dkt" else recipes.PlainDKTPlus(*sizes)
-    optimiser, sequences = (
-        torch.optim.Adam(model.parameters(), 0.01),
-        vocabulary.encode(log).sequences,
-    )
+    optimiser = torch.optim.Adam(model.parameters(), 0.01)
+    sequences = vocabulary.encode(log).sequences
     total = recipes.EPOCHS * best_of(epochs, lambda: recipes.run_epoch(model, optimiser, sequences))
     against = f"the published recipe: {total:,.0f} s"
     return Row(

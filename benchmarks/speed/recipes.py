@@ -14,20 +14,16 @@ EPOCHS = 26  # what the published DKT+ takes on Statics, with early stopping
 class PlainDKTPlus(nn.Module):
     def __init__(self, questions: int, skills: int) -> None:
         super().__init__()
-        self.questions, self.skills = (
-            nn.Embedding(questions + 1, 100),
-            nn.Embedding(skills + 1, 100),
-        )
+        self.questions = nn.Embedding(questions + 1, 100)
+        self.skills = nn.Embedding(skills + 1, 100)
         self.lstm, self.dropout = nn.LSTM(400, 200, batch_first=True), nn.Dropout(0.5)
         self.head = nn.Sequential(
             nn.Linear(400, 200), nn.Dropout(0.5), nn.ReLU(), nn.Linear(200, 1)
         )
 
     def forward(self, questions: Tensor, skills: Tensor, answers: Tensor) -> Tensor:
-        asked, right = (
-            torch.cat([self.questions(questions), self.skills(skills)], 2),
-            answers[..., None],
-        )
+        asked = torch.cat([self.questions(questions), self.skills(skills)], 2)
+        right = answers[..., None]
         inputs = F.pad(torch.cat([asked * right, asked * (1 - right)], 2), (0, 0, 1, -1))
         return self.head(torch.cat([self.dropout(self.lstm(inputs)[0]), asked], 2))[..., 0]
 

@@ -58,10 +58,8 @@ def simulate_dkt_plus() -> Iterator[Row]:
         / best_of(50, lambda: torch.mm(left, right, out=product))
         / DKT_PLUS_FLOP
     )
-    speed, replayed = (
-        batch_speed(model, log, 100),
-        256 * STEPS / timed(lambda: recipes.replay(plain, 256))[0],
-    )
+    speed = batch_speed(model, log, 100)
+    replayed = 256 * STEPS / timed(lambda: recipes.replay(plain, 256))[0]
     yield Row(
         "simulate, DKT+, 10,000 rollouts",
         rate(speed, 1),
@@ -181,10 +179,8 @@ def _environment(model: ktsim.Simulator, log: pd.DataFrame) -> Iterator[Row]:
         for action in steps:
             env.step(action)
 
-    ask, members = (
-        Asker(model.tracer, model.vocabulary.usual),
-        rng.integers(len(many.cohort), size=1024),
-    )
+    ask = Asker(model.tracer, model.vocabulary.usual)
+    members = rng.integers(len(many.cohort), size=1024)
     items = many.catalogue.items[actions.T.ravel()]
     plans = Sequences(ask.bank, items, np.zeros(len(items), np.int8), 20 * np.arange(1025), members)
     bare = actions.size / best_of(
@@ -193,10 +189,8 @@ def _environment(model: ktsim.Simulator, log: pd.DataFrame) -> Iterator[Row]:
             ask, select(many.cohort.state, members), plans, rng.random(len(items), np.float32)
         ),
     )
-    batched, single = (
-        actions.size / best_of(5, lambda: episode(many, actions)),
-        20 / best_of(20, lambda: episode(one, actions[:, 0])),
-    )
+    batched = actions.size / best_of(5, lambda: episode(many, actions))
+    single = 20 / best_of(20, lambda: episode(one, actions[:, 0]))
     what = f"1,024 environments, {model.name}, whole episodes"
     yield Row(what, rate(batched, 1), f"the bare rollout: {rate(bare, 1)}", f"{batched / bare:.0%}")
     yield Row(

@@ -11,7 +11,7 @@ from pydantic import InstanceOf
 
 from ktsim.data.datasets import Dataset, describe
 from ktsim.data.reading.cells import as_ids
-from ktsim.data.reading.log import Log
+from ktsim.data.reading.log import Log, spell_counts
 from ktsim.data.sequences import Sequences
 from ktsim.data.vocabulary import Encoded, Vocabulary
 from ktsim.errors import Count, Fraction, KtsimError, Seed, Whole, checked
@@ -136,7 +136,7 @@ def fingerprints(encoded: Encoded) -> np.ndarray:
 
 def show_summary(summary: dict[str, Any]) -> None:
     for file in summary["files"]:
-        counts = "; ".join(f"{n:,} {what}" for what, n in file.items() if isinstance(n, int))
+        counts = spell_counts(file)
         logger.info(
             "%s (%s, sha256 %.12s): %s", file["source"], file["layout"], file["sha256"], counts
         )

@@ -128,10 +128,8 @@ class Realism:
         }
         bounds = {}
         for name, norm in norms.items():
-            value, margin = (
-                float(norm(gaps[:, 0])),
-                float(np.quantile(norm(gaps[:, 1:] - gaps[:, :1]), 0.95)),
-            )
+            value = float(norm(gaps[:, 0]))
+            margin = float(np.quantile(norm(gaps[:, 1:] - gaps[:, :1]), 0.95))
             bounds |= {f"{name}_low": max(0.0, value - margin), f"{name}_high": value + margin}
         return bounds
 

@@ -41,17 +41,13 @@ class Block(nn.Module):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """All are [learners, steps, size]."""
-        q, k, v = (
-            self._split(self.query(queries)),
-            self._split(self.key(keys)),
-            self._split(self.value(values)),
-        )
+        q = self._split(self.query(queries))
+        k = self._split(self.key(keys))
+        v = self._split(self.value(values))
         steps, parts = torch.arange(q.shape[2], device=q.device), []
         for begin in range(0, len(steps), self.window):
-            now, seen = (
-                slice(begin, begin + self.window),
-                slice(max(0, begin - self.window), begin + self.window),
-            )
+            now = slice(begin, begin + self.window)
+            seen = slice(max(0, begin - self.window), begin + self.window)
             age = steps[now, None] - steps[seen] - 1
             bias = self.by_age[:, age.clamp(0, self.window - 1)].masked_fill(
                 (age < 0) | (age >= self.window), HIDDEN

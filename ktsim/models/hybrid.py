@@ -97,10 +97,8 @@ class Hybrid(Network):
 
     def logits(self, batch: Batch) -> Tensor:
         """In training, each member's own: they learn apart, and so err apart."""
-        questions, features = (
-            self.ask(batch.bank, batch.items.ravel()),
-            batch.features.flatten(0, 1),
-        )
+        questions = self.ask(batch.bank, batch.items.ravel())
+        features = batch.features.flatten(0, 1)
         inputs = self._inputs(questions, features, batch.answers.flatten())
         hidden = self.cell(inputs.unflatten(1, batch.items.shape).transpose(0, 1))
         corrections = self._corrections(hidden.transpose(0, 1).flatten(1, 2), questions, features)

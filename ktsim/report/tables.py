@@ -64,11 +64,9 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
         alike[json.dumps(_distinguishing(run), sort_keys=True)].append(run)
     groups = []
     for members in alike.values():
-        own, dataset, model = (
-            _distinguishing(members[0]),
-            dataset_name(members[0]),
-            members[0].settings["model"]["name"],
-        )
+        own = _distinguishing(members[0])
+        dataset = dataset_name(members[0])
+        model = members[0].settings["model"]["name"]
         namesakes = [
             _distinguishing(r[0])
             for r in alike.values()

@@ -1,12 +1,12 @@
 """What any model says about skills: how they bear on each other, and when each was mastered."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import torch
+from pydantic import InstanceOf
 
 from ktsim.data.sequences import Sequences, shards
+from ktsim.data.vocabulary import Encoded
 from ktsim.errors import Fraction, checked
 from ktsim.models.base import Tracer, on_device, select
 from ktsim.simulation.rollout import Asker, condition
@@ -48,9 +48,7 @@ def practised_mastery(tracer: Tracer, sequences: Sequences) -> pd.DataFrame:
             rows = rows[sequences.lengths[rows] > step]
             state, at = select(state, slice(len(rows))), sequences.starts[rows] + step
             tracer.observe(
-                state,
-                ask(sequences.items[at]),
-                on_device(sequences.answers[at], ask.device),
+                state, ask(sequences.items[at]), on_device(sequences.answers[at], ask.device)
             )
             skills = sequences.bank.skills[sequences.items[at]]
             for place in range(int((skills > 0).sum(1).max())):
@@ -66,7 +64,7 @@ def practised_mastery(tracer: Tracer, sequences: Sequences) -> pd.DataFrame:
 
 
 @checked
-def mastered_at(tracer: Any, log: Any, *, threshold: Fraction) -> pd.DataFrame:
+def mastered_at(tracer: Tracer, log: InstanceOf[Encoded], threshold: Fraction) -> pd.DataFrame:
     table = practised_mastery(tracer, log.sequences)
     pairs = table.groupby(["sequence", "skill"])
     reached = table.assign(opportunity=pairs.cumcount())[table["mastery"] >= threshold]

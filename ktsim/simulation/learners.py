@@ -10,11 +10,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
+from pydantic import InstanceOf
 from torch import Tensor
 
 from ktsim import limits
 from ktsim.checkpoint import read_saved, write_saved
 from ktsim.data.reading import cells
+from ktsim.data.vocabulary import Encoded
 from ktsim.errors import KtsimError, Seed, checked
 from ktsim.files import StrPath
 from ktsim.models.base import State, Tracer, on_device, select
@@ -90,7 +92,9 @@ class Learners:
 
     @staticmethod
     @checked
-    def after(tutor: Any, pretest: Any, *, seed: Seed, feedback: Feedback) -> "Learners":
+    def after(
+        tutor: Tutor, pretest: InstanceOf[Encoded], seed: Seed, feedback: Feedback
+    ) -> "Learners":
         tutor.require_room(len(pretest.learners))
         state = condition(Asker(tutor.tracer, pretest.sequences.bank), pretest.sequences)
         return Learners(

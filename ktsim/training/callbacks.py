@@ -57,12 +57,10 @@ class KeepBest(pl.Callback):
     def __init__(
         self, on_best: Callable[[], None], monitor: str, patience: Count, min_delta: NonNegative
     ) -> None:
-        self.on_best, self.monitor, self.patience, self.min_delta = (
-            on_best,
-            monitor,
-            patience,
-            min_delta,
-        )
+        self.on_best = on_best
+        self.monitor = monitor
+        self.patience = patience
+        self.min_delta = min_delta
         self.history: list[Metrics] = []
         self.best_epoch = 0
         self.stale_epochs = 0

@@ -48,40 +48,29 @@ def train(
         kind, arguments = target_and_arguments(settings["model"]["training"])
         module: Training = kind(tracer, split, settings["seed"], **arguments)
 
-        best = KeepBest(
-            lambda: checkpoint.save(folder / MODEL) if folder else None,
-            **settings["early_stopping"],
-        )
+        def save() -> None:
+            if folder:
+                checkpoint.save(folder / MODEL)
+
+        best = KeepBest(save, **settings["early_stopping"])
+        closed_loop = ClosedLoop(module, read_tasks(settings["task"]), **settings["closed_loop"])
         callbacks = [
-            ClosedLoop(module, read_tasks(settings["task"]), **settings["closed_loop"]),
+            closed_loop,
             best,
             Progress(on_epoch),
+            *([_SaveForResume(folder)] if folder else []),
         ]
-        resume = folder / RESUME if folder else None
-        trainer = _trainer(
-            settings["trainer"] | module.trainer_overrides(),
-            [*callbacks, *([_SaveForResume(resume)] if resume else [])],
-        )
-        if settings["trainer"].get("strategy") == "ddp" and trainer.world_size == 1:
-            logger.info("This model takes no gradient steps, so it is fitted in one process.")
-        processes = f" in each of {trainer.world_size} processes" if trainer.world_size > 1 else ""
-        logger.info(
-            "Fitting %s on %d thread(s)%s (%s)",
-            settings["model"]["name"],
-            torch.get_num_threads(),
-            processes,
-            trainer.strategy.root_device.type,
-        )
-        if resume and resume.exists():
+        trainer = _trainer(settings["trainer"] | module.trainer_overrides(), callbacks)
+        _announce(trainer, settings)
+        resume = folder / RESUME if folder and (folder / RESUME).exists() else None
+        if resume:
             logger.info("Resuming from %s", resume)
-        trainer.fit(
-            module, ckpt_path=resume if resume and resume.exists() else None, weights_only=True
-        )
+        trainer.fit(module, ckpt_path=resume, weights_only=True)
 
     tracer.load_state_dict(best.weights)
     tracer.eval().move_to(trainer.strategy.root_device)
-    if folder and trainer.is_global_zero:
-        checkpoint.save(folder / MODEL)
+    if trainer.is_global_zero:
+        save()  # a resumed run may have been cut short between its two files
     return Fitted(checkpoint, best.history, best.best_epoch)
 
 
@@ -108,6 +97,16 @@ def _trainer(settings: Settings, callbacks: list[pl.Callback]) -> pl.Trainer:
         raise KtsimError(f"Bad trainer setting: {reason} Try trainer=cpu.") from None
 
 
+def _announce(trainer: pl.Trainer, settings: Settings) -> None:
+    if settings["trainer"].get("strategy") == "ddp" and trainer.world_size == 1:
+        logger.info("This model takes no gradient steps, so it is fitted in one process.")
+    where = f"{torch.get_num_threads()} thread(s)"
+    if trainer.world_size > 1:
+        where += f" in each of {trainer.world_size} processes"
+    device = trainer.strategy.root_device.type
+    logger.info("Fitting %s on %s (%s)", settings["model"]["name"], where, device)
+
+
 class _AtomicIO(TorchCheckpointIO):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
@@ -116,20 +115,21 @@ class _AtomicIO(TorchCheckpointIO):
 
 
 class _SaveForResume(pl.Callback):
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / RESUME
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         trainer.save_checkpoint(self.path, weights_only=False)
 
 
+@checked
 @contextmanager
-def _contained(seed: int) -> Iterator[None]:
+def _contained(seed: Seed) -> Iterator[None]:
     """Seed torch and quieten Lightning, and leave the caller's program as it was."""
     chatter = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
     levels = [log.level for log in chatter]
     with torch.random.fork_rng(), warnings.catch_warnings():
-        torch.manual_seed(checked_seed(seed))
+        torch.manual_seed(seed)
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         for log in chatter:
             log.setLevel(logging.ERROR)
@@ -138,8 +138,3 @@ def _contained(seed: int) -> Iterator[None]:
         finally:
             for log, level in zip(chatter, levels, strict=True):
                 log.setLevel(level)
-
-
-@checked
-def checked_seed(seed: Seed) -> int:
-    return seed

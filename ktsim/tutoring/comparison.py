@@ -1,7 +1,7 @@
 """A table of policies against simulators, with flags on the results that should not be trusted."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,10 +32,10 @@ class Comparison:
 
 @checked
 def compare(
-    simulators: Mapping[str, Any],
+    simulators: Mapping[str, Simulator],
     log: Any,
     training_log: Any,
-    policies: Mapping[str, Any] | None = None,
+    policies: Mapping[str, Callable[..., Any]] | None = None,
     *,
     episodes: Count = 1024,
     seed: Seed = 0,
@@ -46,7 +46,7 @@ def compare(
     The first simulator also serves as the policies' own model of the learner, so that a policy is
     the same in every column. Other keywords go to the environment.
     """
-    lead: Simulator = next(iter(simulators.values()))
+    lead = next(iter(simulators.values()))
     if strangers := [
         name
         for name, other in simulators.items()
@@ -70,10 +70,8 @@ def compare(
     real_surprise = np.sort(familiarity.surprise(first.cohort.questions))
     owners, weights = resample_weights(first.cohort.learners[members])
     weights = weights[owners] / weights[owners].sum(0)
-    ask, mean_correct = (
-        Asker(lead.tracer, lead.vocabulary.usual),
-        lead.vocabulary.question_means[first.catalogue.items],
-    )
+    ask = Asker(lead.tracer, lead.vocabulary.usual)
+    mean_correct = lead.vocabulary.question_means[first.catalogue.items]
 
     rows, resampled = [], {}
     for name, policy in (policies or POLICIES).items():
@@ -118,11 +116,9 @@ def _play(
 ) -> tuple[np.ndarray, np.ndarray]:
     """One episode in each environment: its total reward, and the recommended questions."""
     observation, _ = env.reset(seed=seed, options={"members": members})
-    rng, totals, running = (
-        np.random.default_rng([seed, 1]),
-        np.zeros(env.num_envs),
-        np.ones(env.num_envs, bool),
-    )
+    rng = np.random.default_rng([seed, 1])
+    totals = np.zeros(env.num_envs)
+    running = np.ones(env.num_envs, bool)
     asked = np.full((env.num_envs, env.budget), -1)
     for step in range(env.budget):
         actions = np.asarray(

@@ -64,11 +64,9 @@ class TutoringVectorEnv(VectorEnv):
             target_skills,
         )
 
-        questions, skills, steps = (
-            len(self.catalogue.questions),
-            len(self.catalogue.skills),
-            pretest + budget,
-        )
+        questions = len(self.catalogue.questions)
+        skills = len(self.catalogue.skills)
+        steps = pretest + budget
         self.stop = questions if actions == "question" else skills
         self.single_action_space = spaces.Discrete(self.stop + 1)
         self.single_observation_space = spaces.Dict(
@@ -188,9 +186,7 @@ class TutoringVectorEnv(VectorEnv):
     def _practise(self, rows: np.ndarray, questions: np.ndarray, cutoffs: np.ndarray) -> None:
         tracer, seen, state = self._ask.tracer, self._seen, self._rows(rows)
         p = tracer.respond(
-            state,
-            self._ask(self.catalogue.items[questions]),
-            on_device(cutoffs, tracer.device),
+            state, self._ask(self.catalogue.items[questions]), on_device(cutoffs, tracer.device)
         )
         if state is not self._state:
             assign(self._state, rows, state)
@@ -233,10 +229,8 @@ class TutoringEnv(gymnasium.Env):
     def __init__(self, **options: Any) -> None:
         self.batch = TutoringVectorEnv(1, **options)
         self.catalogue, self.stop = self.batch.catalogue, self.batch.stop
-        self.action_space, self.observation_space = (
-            self.batch.single_action_space,
-            self.batch.single_observation_space,
-        )
+        self.action_space = self.batch.single_action_space
+        self.observation_space = self.batch.single_observation_space
         self._running = False
 
     def reset(

@@ -22,16 +22,12 @@ class Familiarity:
 
         self._skill = catalogue.question_skills[:, 0] + 1
         by_skill = np.bincount(self._skill, counts + 1)
-        self._skill_share, self._share_of_skill = (
-            by_skill / by_skill.sum(),
-            (counts + 1) / by_skill[self._skill],
-        )
+        self._skill_share = by_skill / by_skill.sum()
+        self._share_of_skill = (counts + 1) / by_skill[self._skill]
         follows = known[1:] & known[:-1] & (log.steps[1:] > 0)
         before, after = asked[:-1][follows], asked[1:][follows]
-        self._questions, self._skills = (
-            _Bigram(before, after),
-            _Bigram(self._skill[before], self._skill[after]),
-        )
+        self._questions = _Bigram(before, after)
+        self._skills = _Bigram(self._skill[before], self._skill[after])
 
     def surprise(self, questions: np.ndarray) -> np.ndarray:
         """For each row of [sequences, steps], the mean surprisal of its transitions, in nats."""

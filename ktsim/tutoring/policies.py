@@ -73,9 +73,7 @@ class Advisor:
     def _observe(self, state: State, questions: np.ndarray, answers: np.ndarray) -> None:
         tracer = self.ask.tracer
         tracer.observe(
-            state,
-            self.ask(self.catalogue.items[questions]),
-            on_device(answers, tracer.device),
+            state, self.ask(self.catalogue.items[questions]), on_device(answers, tracer.device)
         )
 
 

@@ -47,6 +47,7 @@ SAVED = {
     "old mac": CLEAN.replace("\n", "\r"),
     "title": "Class 4b, spring\n\nsep=,\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n  \n"),
+    "total row": CLEAN + "Total,,2,,\n",
     "names": "Student ID,ITEM,Is Correct,KC,Timestamp\n" + "".join(LINES),
     "joined files": HEADER + LINES[0] + HEADER + "".join(LINES[1:]),
     "out of order": HEADER + LINES[1] + LINES[2] + LINES[0],
@@ -205,6 +206,10 @@ def test_numbers_in_a_dataframe_are_ids_and_the_frame_is_untouched():
         ["007", "2.5", 1, "a"],
     ]
     pd.testing.assert_frame_equal(frame, before)
+    frame = pd.DataFrame({"learner": ["a"], "question": ["total"], "correct": [1], "time": [1]})
+    log = read_log(frame)
+    log.loc[0] = ["b", "r", 0, 2]
+    assert frame.to_numpy().tolist() == [["a", "total", 1, 1]]
 
 
 def test_column_map(read):

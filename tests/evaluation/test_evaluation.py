@@ -63,11 +63,9 @@ def test_real_answers_after_the_pretest_change_no_simulated_output(fitted, log, 
             fitted(name).tracer, Windows.cut(encode(fitted(name), table), TASK), feedback, 2, seed=0
         )
 
-    original, later, earlier = (
-        simulate(lambda step: False),
-        simulate(lambda step: step >= 10),
-        simulate(lambda step: step < 10),
-    )
+    original = simulate(lambda step: False)
+    later = simulate(lambda step: step >= 10)
+    earlier = simulate(lambda step: step < 10)
     assert_array_equal(original.each_p, later.each_p)
     assert_array_equal(original.answers, later.answers)
     assert (original.each_p != earlier.each_p).any()

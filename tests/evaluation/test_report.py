@@ -64,10 +64,8 @@ def test_a_sweep_is_summed_up_over_seeds(command, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["ktsim-report", "sweep"])
     monkeypatch.setattr("ktsim.cli.main.show_messages", lambda: None)
     report.main()
-    table, aucs = (
-        pd.read_csv("sweep/report.csv"),
-        [metrics_in(f"sweep/{job}")["test/next/auc"] for job in (2, 3)],
-    )
+    table = pd.read_csv("sweep/report.csv")
+    aucs = [metrics_in(f"sweep/{job}")["test/next/auc"] for job in (2, 3)]
     assert list(table["model"]) == ["dkt hidden_size=4", "dkt hidden_size=8"]
     assert list(table.loc[1, ["test/next/auc", "test/next/auc_sd"]]) == pytest.approx(
         [np.mean(aucs), np.std(aucs, ddof=1)]

@@ -54,10 +54,8 @@ def test_stepping_equals_whole_sequences(model, few):
 
 def test_later_answers_change_no_earlier_prediction(model, few):
     step = few.groupby("learner").cumcount().to_numpy()
-    before, after = (
-        model.predict(few),
-        model.predict(few.assign(correct=few["correct"] ^ (step >= 30))),
-    )
+    before = model.predict(few)
+    after = model.predict(few.assign(correct=few["correct"] ^ (step >= 30)))
     assert_array_equal(before[step <= 30], after[step <= 30])
     assert abs(before - after)[step > 30].max() > 1e-4
 

@@ -63,10 +63,8 @@ def test_ibkt_recovers_its_parameters_and_beats_bkt():
 
 
 def test_dbn_recovers_its_parameters_and_beats_bkt(tmp_path):
-    model, test = (
-        ktsim.fit(chain_log(0), "dbn", prerequisites=write_graph(tmp_path, CHAIN)),
-        chain_log(1, 400),
-    )
+    model = ktsim.fit(chain_log(0), "dbn", prerequisites=write_graph(tmp_path, CHAIN))
+    test = chain_log(1, 400)
     fitted = model.parameters()["skills"].drop(columns="skill")[1:].mean()
     assert_allclose(fitted, [0.1, 0.75, 0.03, 0.2, 0.2, 0.1], atol=0.04)
     assert log_likelihood(model, test) > log_likelihood(ktsim.fit(chain_log(0), "bkt"), test) + 100
@@ -102,11 +100,9 @@ def exact_predictions(edges, parameters, skills, answers):
     return predictions
 
 
-TREE, TWO_PARENTS, DIAMOND = (
-    [(0, 1), (0, 2), (2, 3)],
-    [(0, 2), (1, 2), (2, 3)],
-    [(0, 1), (0, 2), (1, 3), (2, 3)],
-)
+TREE = [(0, 1), (0, 2), (2, 3)]
+TWO_PARENTS = [(0, 2), (1, 2), (2, 3)]
+DIAMOND = [(0, 1), (0, 2), (1, 3), (2, 3)]
 
 
 @pytest.mark.parametrize(

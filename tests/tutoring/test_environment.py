@@ -31,10 +31,8 @@ def test_the_reward_is_the_gain_that_the_learners_api_gives(fitted, log, name):
     assert_array_equal(
         env.catalogue.questions[observation["questions"][0, :20]], log["question"][:20]
     )
-    learners, exam = (
-        model.start(log.groupby("learner").head(20)[:60]),
-        model.questions.to_numpy()[env.cohort.posttest[:3].T - 1],
-    )
+    learners = model.start(log.groupby("learner").head(20)[:60])
+    exam = model.questions.to_numpy()[env.cohort.posttest[:3].T - 1]
     before, total = np.mean([learners.p_correct(questions) for questions in exam], axis=0), 0
     for step in range(4):
         actions = np.array([step, 50, 100 + step])

@@ -16,7 +16,7 @@ USUAL_NAMES = {
     "question": ["question(id)?", "problem(id)?", "(item|exercise)(id)?", "qid", "problemname"],
     "skill": ["skill(id)?s?", "skillnames?", "kcdefault", "(kc|concept|topic|tag)(id|name)?s?"],
     "correct": [
-        "correct", "(is|answered)correct(ly)?", "correctness", "correctfirstattempt", "outcome",
+        "(is|answered)correct(ly)?", "correct", "correctness", "correctfirstattempt", "outcome",
         "result", "score", "response", "answer",
     ],
     "time": [

@@ -9,7 +9,7 @@ from ktsim.data.sequences import group_rows
 
 def number_answers(log: pd.DataFrame, time_is_id: bool) -> np.ndarray | None:
     """For each row, the first row of the same answer; None if no two rows are one answer."""
-    if "skill" not in log or not (time_is_id or _questions_vary_in_skill(log)):
+    if log.empty or "skill" not in log or not (time_is_id or _questions_vary_in_skill(log)):
         return None
     order = group_rows(log["learner"].array.codes)
     rows = log.iloc[order]

@@ -209,10 +209,7 @@ def _read_delimited(
                     ignore_empty_lines=False,  # so that row numbers stay line numbers
                     invalid_row_handler=on_misfit,
                 ),
-                pyarrow.csv.ConvertOptions(
-                    include_columns=list(types),
-                    column_types=types,
-                ),
+                pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types),
             )
 
     try:

@@ -51,11 +51,7 @@ class BKT(Compiled):
         return {"known": self.by_skill[:, PRIOR].repeat(count, 1)}
 
     def trace(self, state: State, asked: Asked) -> np.ndarray:
-        return _trace(
-            state["known"].numpy(),
-            self.by_skill.numpy(),
-            asked,
-        )
+        return _trace(state["known"].numpy(), self.by_skill.numpy(), asked)
 
     def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
         return state["known"][np.arange(len(skills)), skills]
@@ -69,11 +65,7 @@ def skill_table(vocabulary: Vocabulary, values: np.ndarray, names: tuple[str, ..
 
 
 @kernel
-def _trace(
-    known: np.ndarray,
-    by_skill: np.ndarray,
-    asked: Asked,
-) -> np.ndarray:
+def _trace(known: np.ndarray, by_skill: np.ndarray, asked: Asked) -> np.ndarray:
     _, skills, counts, items, answers, offsets = asked
     p = np.empty(len(items), np.float32)
     for learner in range(len(known)):
@@ -81,11 +73,9 @@ def _trace(
             item, total = items[row], 0.0
             for k in range(counts[item]):
                 skill = skills[item, k]
-                before, guess, slip = (
-                    known[learner, skill],
-                    by_skill[skill, GUESS],
-                    by_skill[skill, SLIP],
-                )
+                before = known[learner, skill]
+                guess = by_skill[skill, GUESS]
+                slip = by_skill[skill, SLIP]
                 total += hmm.chance_of(1, before, guess, slip)
                 if len(answers):
                     now = hmm.after_answer(answers[row], before, guess, slip)

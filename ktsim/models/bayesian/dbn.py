@@ -42,12 +42,10 @@ class DBN(Compiled):
         rounds: Count,
     ) -> None:
         super().__init__(vocabulary)
-        self.prerequisites, self.starts, self.shrinkage, self.rounds = (
-            prerequisites,
-            starts,
-            shrinkage,
-            rounds,
-        )
+        self.prerequisites = prerequisites
+        self.starts = starts
+        self.shrinkage = shrinkage
+        self.rounds = rounds
         size = len(vocabulary.skills) + 1
         self.register_buffer(
             "by_skill", torch.full((size, len(PARAMETERS)), 0.3, dtype=torch.float64)
@@ -85,10 +83,8 @@ class DBN(Compiled):
                 pseudo = self.shrinkage + 1e-9
                 by_skill[:] = _maximise(events + pseudo * centre, trials + pseudo)
         roots = self.parents.numpy()[:, 0] == 0
-        by_skill[roots, PRIOR], by_skill[roots, LEARN] = (
-            by_skill[roots, PRIOR + 1],
-            by_skill[roots, LEARN + 1],
-        )
+        by_skill[roots, PRIOR] = by_skill[roots, PRIOR + 1]
+        by_skill[roots, LEARN] = by_skill[roots, LEARN + 1]
 
     def start(self, count: int) -> State:
         beliefs, messages = propagation.start(self.graph, self.by_skill.numpy())

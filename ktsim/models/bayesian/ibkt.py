@@ -48,11 +48,9 @@ class IndividualBKT(Compiled):
 
     def fit(self, train: Sequences, seed: int) -> None:
         """EM from the plain BKT fit, with the learners' kinds as further hidden variables."""
-        skills, by_skill, spreads = (
-            len(self.vocabulary.skills),
-            self.by_skill.numpy(),
-            self.spreads.numpy(),
-        )
+        skills = len(self.vocabulary.skills)
+        by_skill = self.by_skill.numpy()
+        spreads = self.spreads.numpy()
         by_skill[:] = em.fit_skills(train, skills, False, self.starts, self.shrinkage, seed)
         pooled, train = by_skill[0].copy(), train.head(MOST_FITTED_ANSWERS)
         trees = [Tree.of(*runs) for runs in hmm.answers_by_skill(train, skills)]
@@ -76,11 +74,7 @@ class IndividualBKT(Compiled):
     def trace(self, state: State, asked: Asked) -> np.ndarray:
         factors = np.exp(float(self.spreads[LEARN]) * GRID[LEARN])
         return _trace(
-            state["known"].numpy(),
-            state["kind"].numpy(),
-            self.by_skill.numpy(),
-            factors,
-            asked,
+            state["known"].numpy(), state["kind"].numpy(), self.by_skill.numpy(), factors, asked
         )
 
     def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
@@ -155,11 +149,9 @@ def _trace(
             chances.fill(0)
             for k in range(counts[item]):
                 skill = skills[item, k]
-                learn, guess, slip = (
-                    by_skill[skill, LEARN],
-                    by_skill[skill, GUESS],
-                    by_skill[skill, SLIP],
-                )
+                learn = by_skill[skill, LEARN]
+                guess = by_skill[skill, GUESS]
+                slip = by_skill[skill, SLIP]
                 for lane in range(len(chances)):
                     before = known[learner, skill, lane]
                     chances[lane] += hmm.chance_of(1, before, guess, slip) / counts[item]

@@ -79,11 +79,9 @@ def _propagate(
     for _ in range(sweeps):
         for place in range(end - 1, begin - 1, -1):
             skill = graph.order[place]
-            low, high, ratio = (
-                by_skill[skill, PRIOR],
-                by_skill[skill, PRIOR + 1],
-                _bounded(beliefs[skill, EVIDENCE]),
-            )
+            low = by_skill[skill, PRIOR]
+            high = by_skill[skill, PRIOR + 1]
+            ratio = _bounded(beliefs[skill, EVIDENCE])
             ready = _ready_at_start(graph, messages, skill)
             for edge in range(graph.edges[skill], graph.edges[skill + 1]):
                 if_known = low + (high - low) * ready / messages[edge, DOWN]
@@ -141,10 +139,8 @@ def trace(
 ) -> tuple[np.ndarray, np.ndarray]:
     """P(correct) before each item, and for each of its skills P(ready) were it still unknown."""
     _, skills, counts, items, answers, offsets = asked
-    p, readiness = (
-        np.empty(len(items), np.float32),
-        np.empty((len(items), skills.shape[1]), np.float32),
-    )
+    p = np.empty(len(items), np.float32)
+    readiness = np.empty((len(items), skills.shape[1]), np.float32)
     for learner in range(len(all_beliefs)):
         beliefs, messages = all_beliefs[learner], all_messages[learner]
         for row in range(offsets[learner], offsets[learner + 1]):
@@ -182,10 +178,7 @@ def trace(
 
 @kernel
 def expected_counts(
-    graph: Graph,
-    by_skill: np.ndarray,
-    asked: Asked,
-    readiness: np.ndarray,
+    graph: Graph, by_skill: np.ndarray, asked: Asked, readiness: np.ndarray
 ) -> np.ndarray:
     """[events or trials, skills + 1, 6]"""
     _, skills, counts, items, answers, offsets = asked
