@@ -105,13 +105,14 @@ class Line:
 def images(groups: Sequence[Group]) -> Iterator[tuple[Chart, str]]:
     """Each chart that the groups have data for, as a data URL."""
     for name, chart in CHARTS.items():
-        if lines := list(_lines(name, groups)):
+        if lines := list(lines_of(name, groups)):
             svg = draw(name, lines)
             yield chart, "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
 def draw(name: str, lines: Sequence[Line]) -> bytes:
-    legend_rows = -(-len(lines) // 2)
+    labels = [_shorten(line.label) for line in lines if line.label]
+    legend_rows = -(-len(labels) // 2)
     height, below = 3.0 + 0.19 * legend_rows, 0.55 + 0.19 * legend_rows
     with (
         mpl.rc_context(STYLE),
@@ -137,7 +138,7 @@ def draw(name: str, lines: Sequence[Line]) -> bytes:
             MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=3)
         )
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        labels = [_shorten(line.label) for line in lines]
+        handles = [handle for handle, line in zip(handles, lines, strict=True) if line.label]
         figure.legend(
             handles,
             labels,
@@ -155,7 +156,7 @@ def draw(name: str, lines: Sequence[Line]) -> bytes:
     return image.getvalue()
 
 
-def _lines(name: str, groups: Sequence[Group]) -> Iterator[Line]:
+def lines_of(name: str, groups: Sequence[Group]) -> Iterator[Line]:
     alone = len(groups) == 1 or name == "mastery"
     for at, group in enumerate(groups[:1] if alone else groups):
         curves = group.curves[group.curves["chart"] == name]
@@ -175,7 +176,7 @@ def _lines(name: str, groups: Sequence[Group]) -> Iterator[Line]:
                 and len(groups) <= MOST_GROUPS_WITH_BOTH_FEEDBACKS
                 and CHARTS[name].section == "experiments"
             ):
-                yield Line("… threshold", points, COLOURS[at], "--")
+                yield Line("", points, COLOURS[at], "--")
 
 
 def _shorten(label: str) -> str:

@@ -67,7 +67,6 @@ def compare(
     familiarity = Familiarity(
         first.catalogue, lead.vocabulary.encode(read(training_log).frame).sequences
     )
-    real_surprise = np.sort(familiarity.surprise(first.cohort.questions))
     owners, weights = resample_weights(first.cohort.learners[members])
     weights = weights[owners] / weights[owners].sum(0)
     ask = Asker(lead.tracer, lead.vocabulary.usual)
@@ -87,9 +86,7 @@ def compare(
             rewards, asked = _play(env, policy, advisor, members, seed)
             resampled[name, simulator] = rewards @ weights
             low, high = interval("", resampled[name, simulator]).values()
-            strangeness = np.searchsorted(
-                real_surprise, np.median(familiarity.surprise(asked))
-            ) / len(real_surprise)
+            strangeness = familiarity.strangeness(asked, first.cohort.questions)
             flag = "far from the training sequences" if strangeness > FAR else ""
             rows.append((name, simulator, rewards.mean(), low, high, strangeness, flag))
 

@@ -29,15 +29,23 @@ class Familiarity:
         self._questions = _Bigram(before, after)
         self._skills = _Bigram(self._skill[before], self._skill[after])
 
-    def surprise(self, questions: np.ndarray) -> np.ndarray:
-        """For each row of [sequences, steps], the mean surprisal of its transitions, in nats."""
+    def strangeness(self, sequences: np.ndarray, real: np.ndarray) -> float:
+        """The share of real sequences that are all less surprising than the median one of these,
+        or all more: a drill is as unlike a course as a shuffle is."""
+        own, usual = self._surprise(sequences), self._surprise(real)
+        if not len(own) or not len(usual):
+            return np.nan
+        return float(max(np.mean(usual < np.median(own)), np.mean(usual > np.median(own))))
+
+    def _surprise(self, questions: np.ndarray) -> np.ndarray:
+        """The mean surprisal of each row of [sequences, steps] that has a transition."""
         before, after = questions[:, :-1], questions[:, 1:]
         skill = self._skills.chance(
             self._skill[before], self._skill[after], self._skill_share[self._skill[after]]
         )
         chance = self._questions.chance(before, after, skill * self._share_of_skill[after])
         asked = (before >= 0) & (after >= 0)
-        return -(np.log(chance) * asked).sum(1) / np.maximum(asked.sum(1), 1)
+        return -(np.log(chance) * asked).sum(1)[asked.any(1)] / asked.sum(1)[asked.any(1)]
 
 
 class _Bigram:

@@ -61,7 +61,7 @@ class TrainedPolicy:
 @checked
 def train_ppo(
     env: InstanceOf[TutoringVectorEnv],
-    steps: Count = 1_000_000,
+    steps: Count = 400_000,
     learning_rate: Positive = 0.002,
     entropy: NonNegative = 0.005,
     seed: Seed = 0,

@@ -23,7 +23,7 @@ def test_the_study_narrows_goes_on_past_a_failure_and_skips_finished_jobs(comman
     assert len(written) == 1
     assert "top5/task2/threshold/auc" in metrics_in(metrics.parent)
     page = (metrics.parents[1] / "report.html").read_text()
-    assert "A job failed" in page and "Pre-test length: top five learners (optimistic)" in page
+    assert "1 job(s) failed" in page and "Pre-test length: top five learners (optimistic)" in page
 
 
 def test_the_study_has_dkt_with_both_inputs(command):

@@ -49,7 +49,11 @@ def test_the_table_on_the_truth(simulators, demo):
         truth.loc[list(SENSIBLE), "low"].min()
         > truth.loc[["random", "repeat_one", "easiest_only"], "high"].max()
     )
-    assert "far" in truth.loc["random", "flag"]
+    assert [bool(truth.loc[name, "flag"]) for name in ("random", "repeat_one", "no_practice")] == [
+        True,
+        True,
+        False,
+    ]
     assert result.simulators["flag"].tolist() == ["", ""]
     assert result.simulators["rank_agreement"].min() > 0.7
 
