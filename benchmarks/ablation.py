@@ -35,8 +35,8 @@ class NoCounts(Hybrid):
 
 
 class NoRecurrence(Hybrid):
-    def _corrections(self, hidden: Tensor, questions: Questions, features: Tensor) -> Tensor:
-        return super()._corrections(torch.zeros_like(hidden), questions, features)
+    def _read_out(self, hidden: Tensor, questions: Questions, features: Tensor) -> Tensor:
+        return super()._read_out(torch.zeros_like(hidden), questions, features)
 
 
 class NoDifficulty(Hybrid):
@@ -69,7 +69,6 @@ class WithBayesianFilter(Hybrid):
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "the default": {},
-    "one member": {"members": 1},
     "no recurrent state": {"_target_": f"{__name__}.NoRecurrence"},
     "no count features": {"_target_": f"{__name__}.NoCounts"},
     "no question difficulty": {"_target_": f"{__name__}.NoDifficulty"},
@@ -82,32 +81,35 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 
-def measure(dataset: str, changes: dict[str, Any]) -> dict[str, float]:
-    split, settings = prepare(dataset, "hybrid", **changes)
-    settings["closed_loop"]["budget"] = 0
-    tracer, validation = train(split, settings).checkpoint.tracer, split.validation
-    unseen = replace(
-        validation, bank=replace(validation.bank, question=np.zeros_like(validation.bank.question))
-    )
-    tasks = (
-        []
-        if isinstance(tracer, WithBayesianFilter)
-        else cut_tasks(validation, read_tasks(settings["task"]), "validation").values()
-    )
-    closed = [
-        auc(run_windows(tracer, windows, "sampled", 24, seed=0).p, windows.real)
-        for windows in tasks
-    ]
+def measure(dataset: str, *fits: dict[str, Any]) -> dict[str, float]:
+    """Several fits make an ensemble, of which only the next-step scores are measured."""
+    tracers = []
+    for changes in fits:
+        split, settings = prepare(dataset, "hybrid", **changes)
+        settings["closed_loop"]["budget"] = 0
+        tracers.append(train(split, settings).checkpoint.tracer)
+
+    def next_step(sequences: Sequences) -> float:
+        return auc(
+            np.mean([predict_next(tracer, sequences) for tracer in tracers], 0), sequences.answers
+        )
+
+    validation, closed = split.validation, np.nan
+    if len(tracers) == 1 and not isinstance(tracers[0], WithBayesianFilter):
+        tasks = cut_tasks(validation, read_tasks(settings["task"]), "validation").values()
+        closed = float(
+            np.mean([auc(run_windows(tracers[0], w, "sampled", 24, 0).p, w.real) for w in tasks])
+        )
+    hidden = replace(validation.bank, question=np.zeros_like(validation.bank.question))
     return {
-        f"{dataset}: next": auc(predict_next(tracer, validation), validation.answers),
-        f"{dataset}: closed": float(np.mean(closed)) if closed else np.nan,
-        f"{dataset}: new questions": auc(predict_next(tracer, unseen), validation.answers),
+        "next": next_step(validation),
+        "closed": closed,
+        "new questions": next_step(replace(validation, bank=hidden)),
     }
 
 
 if __name__ == "__main__":
+    runs = {name: [changes] for name, changes in VARIANTS.items()}
+    runs["an ensemble of two"] = [{}, {"seed": 1}]
     for dataset in sys.argv[1:] or ["statics", "assistments09", SPANISH_37]:
-        show(
-            [{"variant": name} | measure(dataset, changes) for name, changes in VARIANTS.items()],
-            digits=4,
-        )
+        show([{dataset: name} | measure(dataset, *fits) for name, fits in runs.items()], digits=4)

@@ -1,7 +1,6 @@
 defaults: [/model/training/gradient@training, _self_]
 name: hybrid
 _target_: ktsim.models.hybrid.Hybrid
-members: 2
 embedding_size: 32
 hidden_size: 64
 common_question: 60  # training answers that earn a question its own vector

@@ -126,7 +126,7 @@ class Realism:
             "rate_error": lambda gap: abs(gap.sum(0)),
             "score_distance": lambda gap: abs(gap).sum(0),
         }
-        bounds = {}
+        bounds: Metrics = {}
         for name, norm in norms.items():
             value = float(norm(gaps[:, 0]))
             margin = float(np.quantile(norm(gaps[:, 1:] - gaps[:, :1]), 0.95))

@@ -1,7 +1,7 @@
-"""The default model: a small ensemble of LSTMs over running counts and question difficulty.
+"""The default model: a small LSTM over running counts and question difficulty.
 
-Counts and difficulty carry what a few dozen learners can teach; the network learns what is left.
-Each member adds its own correction to the question's log odds, and the corrections are averaged.
+Counts and difficulty carry what a few dozen learners can teach. The network learns what is left, as
+a correction to the question's log odds.
 """
 
 import numpy as np
@@ -26,42 +26,39 @@ FEATURES = DRILLED + 1
 
 
 class Hybrid(Network):
-    """Within a row, the members' values stand side by side."""
-
     hold: Tensor
 
     @checked
     def __init__(
         self,
         vocabulary: InstanceOf[Vocabulary],
-        members: Count,
         embedding_size: Count,
         hidden_size: Count,
         common_question: Count,
         drill_share: Fraction,
     ) -> None:
         super().__init__(vocabulary)
-        self.members, self.size, self.drill_share = members, hidden_size, drill_share
+        self.drill_share = drill_share
         self.common = min(
             int((vocabulary.attempts >= common_question).sum()), MOST_QUESTION_VECTORS
         )
         self.difficulty = difficulty.Difficulty(vocabulary)
         self.tallies = counts.Tallies(len(vocabulary.skills), pooled=True)
-        self.vectors = ItemVectors(vocabulary, "joint", members * embedding_size, 0.1, self.common)
-        self.cell = LSTMCell(hidden_size, members)
+        self.vectors = ItemVectors(vocabulary, "joint", embedding_size, 0.1, self.common)
+        self.cell = LSTMCell(hidden_size)
 
         gates, fan_in = self.cell.input_size, hidden_size + embedding_size + FEATURES
         # Three parts: the cell's input, what the answer adds to or takes from it, and the head's.
-        self.from_vector = initial_weight(fan_in, members, embedding_size, 2 * gates + hidden_size)
-        self.vector_bias = initial_weight(fan_in, members * (2 * gates + hidden_size))
-        self.features_to_cell = initial_weight(fan_in, FEATURES, members * gates)
-        self.features_to_head = initial_weight(fan_in, FEATURES, members * hidden_size)
-        self.hidden_to_head = initial_weight(fan_in, members, hidden_size, hidden_size)
-        self.second = initial_weight(hidden_size, members, hidden_size, hidden_size)
-        self.output = initial_weight(10 * hidden_size, members, hidden_size, 1)
+        self.from_vector = initial_weight(fan_in, embedding_size, 2 * gates + hidden_size)
+        self.vector_bias = initial_weight(fan_in, 2 * gates + hidden_size)
+        self.features_to_cell = initial_weight(fan_in, FEATURES, gates)
+        self.features_to_head = initial_weight(fan_in, FEATURES, hidden_size)
+        self.hidden_to_head = initial_weight(fan_in, hidden_size, hidden_size)
+        self.second = initial_weight(hidden_size, hidden_size, hidden_size)
+        self.output = initial_weight(10 * hidden_size, hidden_size, 1)
         # Gates that write nothing and keep all. A drill is unlike anything in the data, and must
         # not spill over to other skills.
-        hold = torch.tensor([-30.0, 30, 0, 0]).repeat_interleave(hidden_size).repeat(members)
+        hold = torch.tensor([-30.0, 30, 0, 0]).repeat_interleave(hidden_size)
         self.register_buffer("hold", hold, persistent=False)
 
     def prepare(self, train: Sequences) -> None:
@@ -83,12 +80,11 @@ class Hybrid(Network):
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         question, skill = self.vectors(bank)
-        vectors = self._by_member(question + skill)
-        parts = torch.baddbmm(self.vector_bias.view(self.members, 1, -1), vectors, self.from_vector)
-        asked, answered, query = parts.transpose(0, 1).split(self.cell.input_size, dim=2)
+        parts = torch.addmm(self.vector_bias, question + skill, self.from_vector)
+        asked, answered, query = parts.split(self.cell.input_size, dim=1)
         return {
-            "input": torch.stack([asked - answered, asked + answered], 1).view(2 * len(bank), -1),
-            "query": query.reshape(len(bank), -1),
+            "input": torch.stack([asked - answered, asked + answered], 1).flatten(0, 1),
+            "query": query.contiguous(),
             "ease": torch.from_numpy(self.difficulty.describe(bank)),  # on the CPU, for the tallies
         }
 
@@ -96,20 +92,15 @@ class Hybrid(Network):
         return self.cell.start(count) | self.tallies.start(count)
 
     def logits(self, batch: Batch) -> Tensor:
-        """In training, each member's own: they learn apart, and so err apart."""
         questions = self.ask(batch.bank, batch.items.ravel())
         features = batch.features.flatten(0, 1)
         inputs = self._inputs(questions, features, batch.answers.flatten())
-        hidden = self.cell(inputs.unflatten(1, batch.items.shape).transpose(0, 1))
-        corrections = self._corrections(hidden.transpose(0, 1).flatten(1, 2), questions, features)
-        logits = (corrections + features[:, EASE]).unflatten(1, batch.items.shape)
-        return logits if self.training else logits.mean(0)
-
-    def loss(self, batch: Batch) -> Tensor:
-        return super().loss(batch) / self.members
+        hidden = self.cell(inputs.unflatten(0, batch.items.shape)).flatten(0, 1)
+        return self._read_out(hidden, questions, features).view_as(batch.answers)
 
     def predict(self, state: State, questions: Questions) -> Tensor:
-        return self._predict(state, questions, self._features(state, questions, NO_ANSWERS))
+        features = self._features(state, questions, NO_ANSWERS)
+        return self._read_out(state["hidden"], questions, features).sigmoid_()
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
         features = self._features(state, questions, answers.cpu().numpy())
@@ -118,7 +109,7 @@ class Hybrid(Network):
     def respond(self, state: State, questions: Questions, cutoffs: Tensor) -> Tensor:
         """As the base class's, but the features are worked out once."""
         features = self._features(state, questions, NO_ANSWERS)
-        p = self._predict(state, questions, features)
+        p = self._read_out(state["hidden"], questions, features).sigmoid_()
         answers = (p > cutoffs).view(torch.int8)
         expected = questions.table["ease"].numpy()[questions.rows, EXPECTED]
         self.tallies.trace(
@@ -134,20 +125,14 @@ class Hybrid(Network):
 
     def _inputs(self, questions: Questions, features: Tensor, answers: Tensor) -> Tensor:
         inputs = questions.given("input", answers).addmm_(features, self.features_to_cell)
-        return self._by_member(inputs.addcmul_(features[:, DRILLED:], self.hold))
+        return inputs.addcmul_(features[:, DRILLED:], self.hold)
 
-    def _corrections(self, hidden: Tensor, questions: Questions, features: Tensor) -> Tensor:
-        """[members, rows]"""
-        query = self._by_member(questions["query"].addmm_(features, self.features_to_head))
-        layer = torch.baddbmm(query, hidden, self.hidden_to_head).relu_()
-        return torch.bmm(layer + torch.bmm(layer, self.second).relu_(), self.output).squeeze(2)
-
-    def _predict(self, state: State, questions: Questions, features: Tensor) -> Tensor:
-        corrections = self._corrections(state["hidden"].transpose(0, 1), questions, features)
-        return torch.add(features[:, EASE], corrections.sum(0), alpha=1 / self.members).sigmoid_()
-
-    def _by_member(self, rows: Tensor) -> Tensor:
-        return rows.view(len(rows), self.members, -1).transpose(0, 1)
+    def _read_out(self, hidden: Tensor, questions: Questions, features: Tensor) -> Tensor:
+        layer = questions["query"].addmm_(features, self.features_to_head)
+        layer = layer.addmm_(hidden, self.hidden_to_head).relu_()
+        return torch.addmv(
+            features[:, EASE], layer + layer.mm(self.second).relu_(), self.output[:, 0]
+        )
 
 
 _LOGS = 0.4 * np.log1p(np.arange(4096, dtype=np.float32))  # counts past the last look like it

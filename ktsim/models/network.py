@@ -30,7 +30,7 @@ class Batch:
 
     def log_loss(self, logits: Tensor) -> Tensor:
         """Summed over the real answers."""
-        answers = self.answers.float().expand_as(logits)
+        answers = self.answers.float()
         return F.binary_cross_entropy_with_logits(logits, answers, self.real, reduction="sum")
 
 

@@ -14,18 +14,16 @@ from ktsim.models.layers import initial_weight
 
 
 class Cell(nn.Module, ABC):
-    """With `members`, an ensemble runs as one: inputs then have that axis before the learners'."""
-
     gates: int  # the width of the input, in hidden sizes
     parts: tuple[str, ...] = ("hidden",)
 
-    def __init__(self, size: int, members: int | None = None) -> None:
+    def __init__(self, size: int) -> None:
         super().__init__()
         self.input_size = self.gates * size
-        self.weight = initial_weight(size, *([members] if members else []), size, self.input_size)
+        self.weight = initial_weight(size, size, self.input_size)
 
     def start(self, count: int) -> State:
-        return {part: self.weight.new_zeros(count, *self.weight.shape[:-1]) for part in self.parts}
+        return {part: self.weight.new_zeros(count, len(self.weight)) for part in self.parts}
 
     @abstractmethod
     def forward(self, inputs: Tensor) -> Tensor:
@@ -83,13 +81,7 @@ class LSTMCell(Cell):
 
     def step(self, state: State, inputs: Tensor) -> None:
         hidden, cell = state["hidden"], state["cell"]
-        if inputs.dim() == 3:
-            hidden, cell = hidden.transpose(0, 1), cell.transpose(0, 1)
         _lstm_step(inputs, self.weight, hidden, cell, hidden, cell)
-
-
-def _add_product(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    return total.addmm_(left, right) if total.dim() == 2 else total.baddbmm_(left, right)
 
 
 def _lstm_step(
@@ -100,7 +92,7 @@ def _lstm_step(
     new_hidden: Tensor,
     new_cell: Tensor,
 ) -> None:
-    write, keep, candidate, read = _add_product(gates, hidden, weight).sigmoid_().chunk(4, -1)
+    write, keep, candidate, read = gates.addmm_(hidden, weight).sigmoid_().chunk(4, -1)
     torch.mul(cell, keep, out=new_cell).sub_(write, alpha=2).addcmul_(write, candidate, value=4)
     torch.neg(read, out=new_hidden).addcmul_(read, new_cell.sigmoid(), value=2)
 
@@ -110,8 +102,8 @@ class _UnrolledLSTM(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
-        gates = inputs[:-1].clone(memory_format=torch.contiguous_format)
-        hidden, cell = (inputs.new_zeros(*inputs.shape[:-1], weight.shape[-2]) for _ in range(2))
+        gates = inputs[:-1].clone()
+        hidden, cell = (inputs.new_zeros(*inputs.shape[:-1], len(weight)) for _ in range(2))
         h, c = hidden.unbind(), cell.unbind()
         for t, step in enumerate(gates.unbind()):
             _lstm_step(step, weight, h[t], c[t], h[t + 1], c[t + 1])
@@ -134,17 +126,17 @@ class _UnrolledLSTM(torch.autograd.Function):
             slope.mul_(factor)
 
         into_cell, into_hidden = d_gates.unflatten(-1, (4, -1)).split(3, dim=-2)
-        d_hidden = d_output[1:].clone(memory_format=torch.contiguous_format)
+        d_hidden = d_output[1:].clone()
         d_cell, transposed = torch.zeros_like(cell[0]), weight.mT.contiguous()
         d_cell_by_gate = d_cell.unsqueeze(-2)
         series = d_hidden, d_inputs[1:], cell_slopes, into_cell, into_hidden.squeeze(-2), keep
         steps = list(zip(*(tensor.unbind() for tensor in series), strict=True))
         for d_h, later, cell_slope, d_writing, d_reading, kept in reversed(steps):
-            d_cell.addcmul_(_add_product(d_h, later, transposed), cell_slope)
+            d_cell.addcmul_(d_h.addmm_(later, transposed), cell_slope)
             d_writing.mul_(d_cell_by_gate)
             d_reading.mul_(d_h)
             d_cell.mul_(kept)
-        return d_inputs, torch.einsum("t...bh,t...bg->...hg", hidden[:-1], d_gates)
+        return d_inputs, hidden[:-1].flatten(0, 1).T @ d_gates.flatten(0, 1)
 
 
 CELLS: dict[str, type[Cell]] = {"lstm": LSTMCell, "gru": GRUCell, "tanh": TanhCell}

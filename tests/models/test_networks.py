@@ -30,8 +30,8 @@ def test_cells_equal_torchs(kind, reference):
 @pytest.mark.parametrize("steps", [1, 4])
 def test_hand_written_lstm_gradient(steps):
     torch.manual_seed(0)
-    cell = LSTMCell(3, members=2).double()
-    inputs = torch.randn(steps, 2, 2, 12, dtype=torch.float64, requires_grad=True)
+    cell = LSTMCell(3).double()
+    inputs = torch.randn(steps, 2, 12, dtype=torch.float64, requires_grad=True)
     unroll = lambda x, w: torch.func.functional_call(cell, {"weight": w}, x)  # noqa: E731
     assert torch.autograd.gradcheck(unroll, (inputs, cell.weight))
 

@@ -25,7 +25,7 @@ class Rows:
         self._drop(self._all(dict.fromkeys(self.roles, "")), "empty row")
         # Files joined end to end repeat their header, and "correct" would pass for an answer.
         header = {role: self.table.header[self.found.roles[role][0]].strip() for role in self.roles}
-        telling = {role: header[role] for role in ("learner", "correct") if role in header}
+        telling = {role: name for role, name in header.items() if role in ("learner", "correct")}
         self._drop(self._all(telling or header), "repeated header")
         last = [simplify(cell) for cell in self.frame[self.roles].tail(1).to_numpy().ravel()]
         if "" in last and any(cell in TOTALS for cell in last):
