@@ -10,27 +10,19 @@ from ktsim.evaluation.protocol import Windows, read_tasks, run_windows
 from ktsim.evaluation.testing import Evaluation
 from ktsim.training.fit import train
 
-COLUMNS = {
-    "next": "test/next/auc",
-    "closed": "test/task./sampled/auc",
-    "task 1 threshold": "test/task1/threshold/auc",
-    "task 2 threshold": "test/task2/threshold/auc",
-    "rate error": "test/task./sampled/rate_error",
-    "score distance": "test/task./sampled/score_distance",
-    "classifier": "test/task./sampled/classifier_auc",
+SCORES = {"next": "next/auc", "closed": "task./auc"}
+REALISM = {
+    "rate error": "rate_error",
+    "score distance": "score_distance",
+    "classifier": "classifier_auc",
+}
+COLUMNS = {"next": "test/next/auc", "closed": "test/task./sampled/auc"} | {
+    column: f"test/task./sampled/{key}" for column, key in REALISM.items()
 }
 REFERENCES = {
-    **{
-        name.replace("_", " "): {
-            column: f"baseline/{name}/{scope}/auc"
-            for column, scope in zip(COLUMNS, ("next", "task.", "task1", "task2"), strict=False)
-        }
-        for name in ("question_mean", "order_so_far", "order_in_hindsight")
-    },
-    "noise floor": {
-        column: f"floor/task./{key.rpartition('/')[2]}" for column, key in list(COLUMNS.items())[4:]
-    },
-}
+    name.replace("_", " "): {column: f"baseline/{name}/{key}" for column, key in SCORES.items()}
+    for name in ("question_mean", "order_so_far", "order_in_hindsight")
+} | {"noise floor": {column: f"floor/task./{key}" for column, key in REALISM.items()}}
 
 
 def measure(dataset: str, model: str, seed: int) -> dict[str, float]:

@@ -95,7 +95,7 @@ def _job(config: DictConfig) -> float | None:
         return result
     except KtsimError as error:
         if not in_sweep:
-            raise
+            sys.exit(f"Error: {error}")  # before Hydra adds a line of its own
         from ktsim.files import write_text
 
         logger.error("Error: %s", error)
