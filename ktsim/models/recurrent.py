@@ -80,8 +80,7 @@ class LSTMCell(Cell):
         return hidden
 
     def step(self, state: State, inputs: Tensor) -> None:
-        hidden, cell = state["hidden"], state["cell"]
-        _lstm_step(inputs, self.weight, hidden, cell, hidden, cell)
+        _lstm_step(inputs, self.weight, state["hidden"], state["cell"], state["hidden"])
 
 
 def _lstm_step(
@@ -90,11 +89,11 @@ def _lstm_step(
     hidden: Tensor,
     cell: Tensor,
     new_hidden: Tensor,
-    new_cell: Tensor,
 ) -> None:
-    write, keep, candidate, read = gates.addmm_(hidden, weight).sigmoid_().chunk(4, -1)
-    torch.mul(cell, keep, out=new_cell).sub_(write, alpha=2).addcmul_(write, candidate, value=4)
-    torch.neg(read, out=new_hidden).addcmul_(read, new_cell.sigmoid(), value=2)
+    """Moves `cell` on in place."""
+    write, keep, candidate, read = gates.addmm_(hidden, weight).sigmoid_().unsafe_chunk(4, 1)
+    cell.mul_(keep).sub_(write, alpha=2).addcmul_(write, candidate, value=4)
+    torch.neg(read, out=new_hidden).addcmul_(read, cell.sigmoid(), value=2)
 
 
 class _UnrolledLSTM(torch.autograd.Function):
@@ -106,7 +105,7 @@ class _UnrolledLSTM(torch.autograd.Function):
         hidden, cell = (inputs.new_zeros(*inputs.shape[:-1], len(weight)) for _ in range(2))
         h, c = hidden.unbind(), cell.unbind()
         for t, step in enumerate(gates.unbind()):
-            _lstm_step(step, weight, h[t], c[t], h[t + 1], c[t + 1])
+            _lstm_step(step, weight, h[t], c[t + 1].copy_(c[t]), h[t + 1])
         context.save_for_backward(gates, weight, hidden, cell)
         return hidden
 

@@ -210,4 +210,5 @@ def _each(value: Any, count: int, what: str) -> np.ndarray:
 
 
 def _join(parts: list[Tensor]) -> np.ndarray:
-    return (parts[0] if len(parts) == 1 else torch.cat(parts)).cpu().numpy()
+    joined = parts[0] if len(parts) == 1 else torch.cat(parts)
+    return (joined if joined.is_cpu else joined.cpu()).numpy()

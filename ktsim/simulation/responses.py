@@ -42,7 +42,9 @@ class ResponseTable:
 
     def in_parts(self) -> Iterator[pd.DataFrame]:
         waiting, rows = [], 0
-        with tqdm(total=self.size, unit=" responses", unit_scale=True, delay=1) as bar:
+        with tqdm(
+            total=self.size, unit=" responses", unit_scale=True, delay=1, mininterval=0.5
+        ) as bar:
             for block in self._blocks:
                 waiting.append(self._columns(block))
                 bar.update(len(block.p))

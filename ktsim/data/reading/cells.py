@@ -46,8 +46,12 @@ def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
         column = column.map(as_id)
     if column.dtype != "str":
         return pd.factorize(column)
-    encoded = pa.chunked_array(pa.array(column)).dictionary_encode().combine_chunks()
-    return encoded.indices.fill_null(-1).to_numpy(), pd.Index(encoded.dictionary, dtype="str")
+    encoded = pa.chunked_array(pa.array(column)).dictionary_encode()
+    cells = pd.Index(encoded.chunks[-1].dictionary if encoded.chunks else [], dtype="str")
+    codes = [chunk.indices.fill_null(-1).to_numpy() for chunk in encoded.chunks]
+    # As narrow as a Categorical will keep them, since fresh memory costs more than the work.
+    narrow = np.min_scalar_type(-len(cells) - 2)
+    return np.concatenate([np.empty(0, narrow), *codes], dtype=narrow, casting="unsafe"), cells
 
 
 def tidy_ids(codes: np.ndarray, cells: pd.Index) -> pd.Categorical:
@@ -63,8 +67,9 @@ def tidy_ids(codes: np.ndarray, cells: pd.Index) -> pd.Categorical:
 
 def relabel(codes: np.ndarray, labels: Sequence[str] | pd.Index) -> pd.Categorical:
     """The column `labels[codes]`, where labels may repeat."""
-    merged, distinct = pd.factorize(pd.Index(labels, dtype="str"))
-    if len(distinct) < len(merged) or codes.min(initial=0) < 0:
+    distinct = pd.Index(labels, dtype="str")
+    if not distinct.is_unique or codes.min(initial=0) < 0:
+        merged, distinct = pd.factorize(distinct)
         codes = merged.astype(np.int32).take(codes)
     return pd.Categorical.from_codes(codes, distinct, validate=False)
 
@@ -112,9 +117,7 @@ def grade_column(
     cells: pd.Categorical, pass_mark: float | None, place: Callable[[int], str]
 ) -> np.ndarray:
     """Each cell's kind: RIGHT, WRONG, PARTIAL or NO_ANSWER."""
-    kinds = np.array([grade(cell, pass_mark) for cell in cells.categories], np.int8).take(
-        cells.codes
-    )
+    kinds = np.array([grade(cell, pass_mark) for cell in cells.categories], np.int8)[cells.codes]
     if (unreadable := kinds == UNREADABLE).any():
         row = int(unreadable.argmax())
         raise KtsimError(

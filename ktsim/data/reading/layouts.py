@@ -122,10 +122,13 @@ def simplify(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+_compiled = functools.cache(re.compile)
+
+
 def find_names(header: Sequence[str], patterns: Sequence[str]) -> list[int]:
     """Where the first name that matches stands, which may be in several places."""
     names = [simplify(name) for name in header]
-    found = next((name for p in patterns for name in names if re.fullmatch(p, name)), None)
+    found = next((name for p in patterns for name in filter(_compiled(p).fullmatch, names)), None)
     return [at for at, name in enumerate(names) if name == found]
 
 

@@ -30,7 +30,7 @@ class Log:
     learners: pd.Index  # in order of appearance, even those with no answer left
     counts: dict[str, int]  # what was read, merged and dropped
     layout: str
-    source_rows: np.ndarray  # the source's rows that hold answers
+    source_rows: pd.Index  # the source's rows that hold answers
     answer_rows: np.ndarray | None  # for each of those its row of `frame`, if not its own place
     verbatim: dict[str, pd.Series]  # the source's own columns, where they equal those of `frame`
 
@@ -101,7 +101,7 @@ def read(
         what = "answers" if answers else "questions"
         raise KtsimError(f"{table.name} has no {what} below its header. Export it again.")
     rows.sort(time_format)
-    source_rows = rows.frame.index.to_numpy()
+    source_rows = rows.frame.index
     answer_rows = rows.merge()
 
     answered = (

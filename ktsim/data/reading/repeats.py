@@ -52,9 +52,8 @@ def _questions_vary_in_skill(log: pd.DataFrame) -> bool:
         return True
     questions, skills = log["question"].array, log["skill"].array.codes
     last_skill = np.zeros(len(questions.categories), skills.dtype)
-    asked = questions.codes.astype(np.intp)
-    last_skill[asked] = skills
-    return bool((last_skill.take(asked) != skills).any())
+    last_skill[questions.codes] = skills
+    return bool((last_skill[questions.codes] != skills).any())
 
 
 def _runs(rows: pd.DataFrame, names: list[str]) -> np.ndarray:

@@ -16,7 +16,7 @@ from typing import IO, Any, TypeAlias
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from pandas.io.common import get_handle
+from pandas.io.common import get_handle, infer_compression
 
 from ktsim import limits
 from ktsim.data.reading.sequence_files import looks_like_sequences, read_sequences
@@ -28,6 +28,7 @@ HeaderScore = Callable[[Sequence[str]], int]
 
 SEPARATORS = ",\t;|"
 HEAD_BYTES = 1 << 16
+SURE_SCORE = 3  # a row with this many known names is the header, without looking further
 HEAD_ROWS = 30  # the header is looked for among this many rows
 
 
@@ -161,7 +162,8 @@ def _open_text(path: Path, score: HeaderScore, encoding: str) -> Table:
         for separator in SEPARATORS
         if line.strip() and (separator in line or separator == ",")
     ]
-    number, separator, header = max(rows, key=lambda row: score(row[2]))
+    sure = next((row for row in rows if score(row[2]) >= SURE_SCORE), None)
+    number, separator, header = sure or max(rows, key=lambda row: score(row[2]))
     if not score(header):
         if looks_like_sequences(lines):
             with _open_bytes(path) as file:
@@ -193,12 +195,13 @@ def _read_delimited(
         return "error"
 
     def read(threads: bool) -> pa.Table:
-        with _open_bytes(path) as file:
+        is_plain = infer_compression(path, "infer") is None
+        with pa.memory_map(str(path)) if is_plain else _open_bytes(path) as file:
             return pyarrow.csv.read_csv(
                 file,
                 pyarrow.csv.ReadOptions(
                     use_threads=threads,
-                    block_size=1 << 20,
+                    block_size=1 << 22,
                     skip_rows=skip,
                     column_names=[str(at) for at in range(width)],
                     encoding=encoding,
