@@ -1,6 +1,7 @@
 """Training, beside the published recipes, pyBKT and scikit-learn."""
 
 import json
+import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -34,39 +35,46 @@ def training_log(dataset: str) -> pd.DataFrame:
     return ktsim.read_log(downloads.fetch(dataset)[downloads.TRAIN])
 
 
-def _against_recipe(name: str, epochs: int) -> Row:
-    with tempfile.TemporaryDirectory() as folder:
-        seconds, gigabytes, _ = run_python(
-            "train.py", f"model={name}", "dataset=statics", f"hydra.run.dir={folder}"
-        )
-        auc = json.loads((Path(folder) / "metrics.json").read_text())["test/next/auc"]
-    log = training_log("statics").astype(
-        {"learner": "category", "question": "category", "skill": "category"}
-    )
+def _recipe_seconds(name: str, epochs: int) -> float:
+    log = read(downloads.fetch("statics")[downloads.TRAIN]).frame
     vocabulary = prepare("statics", name)[0].vocabulary
     sizes = len(vocabulary.questions), len(vocabulary.skills)
     model = recipes.PlainDKT(sizes[0]) if name == "dkt" else recipes.PlainDKTPlus(*sizes)
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     sequences = vocabulary.encode(log).sequences
-    total = recipes.EPOCHS * best_of(epochs, lambda: recipes.run_epoch(model, optimiser, sequences))
-    against = f"the published recipe: {total:,.0f} s"
-    return Row(
-        f"train.py model={name} dataset=statics (AUC {auc:.3f})",
-        f"{seconds:.1f} s",
-        against,
-        times(total / seconds),
-        gigabytes,
+    seconds, _ = timed(
+        lambda: [recipes.run_epoch(model, optimiser, sequences) for _ in range(epochs)]
     )
+    return seconds * recipes.EPOCHS / epochs
+
+
+def _against_recipe(recipe: float, *settings: str) -> Iterator[Row]:
+    """The whole command, then its epochs alone."""
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, gigabytes, printed = run_python(
+            "train.py", "dataset=statics", *settings, f"hydra.run.dir={folder}"
+        )
+        auc = json.loads((Path(folder) / "metrics.json").read_text())["test/next/auc"]
+    epochs = [float(taken) for taken in re.findall(r"^epoch .*\(([\d.]+) s\)$", printed, re.M)]
+    against = f"the published recipe: {recipe:,.0f} s"
+    for what, taken in (
+        (f"train.py {' '.join(settings)} (AUC {auc:.3f})", seconds),
+        (f"its {len(epochs)} epochs alone", sum(epochs)),
+    ):
+        yield Row(what, f"{taken:.1f} s", against, times(recipe / taken), gigabytes)
 
 
 @job
 def train_dkt_plus() -> Iterator[Row]:
-    yield _against_recipe("dkt_plus", epochs=2)
+    recipe = _recipe_seconds("dkt_plus", epochs=3)
+    yield from _against_recipe(recipe, "model=dkt_plus")
+    # Two epochs are the fewest that reach the published AUC, .827, on the validation learners.
+    yield from _against_recipe(recipe, "model=dkt_plus", "trainer.max_epochs=2")
 
 
 @job
 def train_dkt() -> Iterator[Row]:
-    yield _against_recipe("dkt", epochs=1)
+    yield from _against_recipe(_recipe_seconds("dkt", epochs=1), "model=dkt")
 
 
 @job
