@@ -26,11 +26,15 @@ def fit(log: Source, model: str | None = None, **settings: Any) -> Simulator:
     """Fit a model to a log, with the defaults of train.py, but with no learners kept for a test.
 
     Keywords change the model's settings (`embedding="skill"`, `training={"chunk": 50}`) or the
-    run's (`seed=1`, `trainer={"max_epochs": 5}`, `split={"min_answers": 1}`).
+    run's (`seed=1`, `trainer="cpu"`, `split={"min_answers": 1}`).
     """
     from ktsim.training.fit import train
 
-    config = training_defaults(**({"model": model} if model else {}))
+    named = [group for group in ("task", "trainer") if isinstance(settings.get(group), str)]
+    choices = {group: settings.pop(group) for group in named} | ({"model": model} if model else {})
+    if choices.get("trainer") == "ddp":
+        raise KtsimError("trainer='ddp' starts copies of a command. Use train.py for it.")
+    config = training_defaults(**choices)
     config["dataset"], config["split"]["test"] = None, 0.0
     override(config, {name: settings.pop(name) for name in _RUN_SETTINGS if name in settings})
     override(config["model"], settings)

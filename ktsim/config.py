@@ -55,7 +55,9 @@ def override(settings: Settings, changes: Mapping[str, Any]) -> None:
         if name not in settings:
             known = [key for key in settings if key not in ("name", "_target_")]
             raise KtsimError(f"No setting {name!r}. Choose among {listing(known, 30)}.")
-        if isinstance(settings[name], dict) and isinstance(value, Mapping):
+        if isinstance(settings[name], dict):
+            if not isinstance(value, Mapping):
+                raise KtsimError(f"Give {name} as a dict, with some of {listing(settings[name])}.")
             override(settings[name], value)
         else:
             # A checkpoint can hold plain values only: no paths, no numpy scalars.

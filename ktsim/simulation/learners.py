@@ -154,7 +154,8 @@ class Learners:
             values.astype(float), self.ids, tracer.vocabulary.skills.rename("skill")
         )
 
-    def fork(self, seed: int | None = None) -> "Learners":
+    @checked
+    def fork(self, seed: Seed | None = None) -> "Learners":
         """An independent copy. Without a new seed it meets the same luck, so that any difference
         between the two comes from the questions."""
         rng = copy.deepcopy(self._rng) if seed is None else np.random.default_rng(seed)

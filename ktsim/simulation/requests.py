@@ -1,8 +1,7 @@
 """From the user's pre-tests and questions to sequences, refusing what cannot be simulated."""
 
 import logging
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,7 +43,7 @@ def read_request(
     vocabulary: Vocabulary, pretest: Pretest, questions: QuestionList, **options: Any
 ) -> tuple[Encoded, Encoded]:
     """The learners' pre-tests, and a plan for each of them or a single one for all."""
-    if not isinstance(questions, pd.DataFrame | str | os.PathLike):
+    if isinstance(questions, Iterable) and not isinstance(questions, pd.DataFrame | str):
         questions = pd.DataFrame({"question": np.fromiter(questions, object)})
     log = read(questions, answers=False, **options)
     if log.learners.empty:

@@ -163,6 +163,8 @@ def test_a_learner_with_a_blank_pretest_starts_empty(fitted, pretest):
             lambda model, pretest: ktsim.fit(pretest, "dkt", hidden=3),
             "No setting 'hidden'.*'hidden_size'",
         ),
+        (lambda model, pretest: ktsim.fit(pretest, split=0.2), "Give split as a dict"),
+        (lambda model, pretest: ktsim.fit(pretest, task="task9"), "No task 'task9'"),
         (lambda model, pretest: ktsim.fit(pretest), "no learner has 10 answers"),
     ],
 )

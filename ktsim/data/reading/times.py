@@ -18,7 +18,7 @@ def read_times(
     cells: pd.Series, learners: np.ndarray, time_format: str | None, place: Callable[[int], str]
 ) -> pd.Series:
     """Numbers or UTC dates, missing where a cell is blank."""
-    if cells.dtype.kind in "iufM":
+    if cells.dtype.kind in "iufmM":
         return cells
     text = cells.astype("str").str.strip()
     text = text.mask(text.isin(BLANKS))
