@@ -42,8 +42,8 @@ def _recipe_seconds(name: str, epochs: int) -> float:
     model = recipes.PlainDKT(sizes[0]) if name == "dkt" else recipes.PlainDKTPlus(*sizes)
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     sequences = vocabulary.encode(log).sequences
-    seconds, _ = timed(
-        lambda: [recipes.run_epoch(model, optimiser, sequences) for _ in range(epochs)]
+    seconds = sum(
+        timed(lambda: recipes.run_epoch(model, optimiser, sequences))[0] for _ in range(epochs)
     )
     return seconds * recipes.EPOCHS / epochs
 
