@@ -103,6 +103,10 @@ LAYOUTS = {
         'fold,uid,questions,concepts,responses,selectmasks,is_repeat\n0,5,"8,8,9,-1","1,2,1,-1","1,1,0,-1","1,1,1,-1","0,1,0,-1"\n',
         [["5", "8", 1, "1~~2"], ["5", "9", 0, "1"]],
     ),
+    "pykt, out of time order": (
+        'uid,questions,concepts,responses,timestamps\n5,"8,9","1,2","1,0","20,10"\n',
+        [["5", "9", 0, "2"], ["5", "8", 1, "1"]],
+    ),
     "kdd cup": (
         "Row\tAnon Student Id\tProblem Name\tStep Name\tCorrect First Attempt\tKC(SubSkills)\n"
         '1\ts\tP\tx="2\t1\ta~~b\n',

@@ -36,7 +36,8 @@ def load_roles(table: Table, found: Columns) -> tuple[pd.DataFrame, dict[str, pd
             frame[role] = _skills(parts, found.layout)
         else:
             frame[role] = cells.combine(parts, lambda pair: " / ".join(filter(None, pair)))
-        is_one_text = not others and loaded[first].dtype == "str"
+        # Rows from lists share their index, so it would not show that they were reordered.
+        is_one_text = not (others or found.layout.lists) and loaded[first].dtype == "str"
         if is_one_text and frame[role].categories.equals(distinct[first][1]):
             verbatim[role] = loaded[first]
     if "time" in found.roles:
