@@ -132,6 +132,5 @@ def _require_tracer(path: StrPath, model: Settings) -> None:
             return
     raise KtsimError(
         f"{path} holds a model of class {model['_target_']!r:.100}, which ktsim does not know. If "
-        "it "
-        "is your own, import its module before loading."
+        "it is your own, import its module before loading."
     )

@@ -58,6 +58,10 @@ class Run:
             ) from None
 
 
+def failures(sweep: Path) -> list[str]:
+    return [path.read_text("utf-8") for path in sorted(sweep.rglob(ERROR))]
+
+
 @contextmanager
 def claimed(folder: Path, settings: Settings, data: dict[str, Any]) -> Iterator[bool]:
     """Take an unused folder, or one that holds this very run. Yields whether that has finished."""
@@ -89,8 +93,8 @@ def _require_same_run(folder: Path, settings: Settings, data: dict[str, Any]) ->
     if changed:
         raise KtsimError(
             f"{folder} holds another run (different in: {', '.join(changed)}), which will not be "
-            "overwritten. "
-            "Choose a new folder with hydra.run.dir=NAME, or for a sweep hydra.sweep.dir=NAME."
+            "overwritten. Choose a new folder with hydra.run.dir=NAME, or for a sweep "
+            "hydra.sweep.dir=NAME."
         )
 
 

@@ -87,8 +87,10 @@ def _job(config: DictConfig) -> float | None:
             raise KtsimError("A launcher runs the jobs of a sweep. Add -m.")
         command = _import_quickly(f"ktsim.cli.{job.job.config_name}")
         if in_sweep:
+            from ktsim.run_folder import ERROR
+
             logger.info("\nJob %s: %s", job.job.num, " ".join(job.overrides.task))
-            (folder / "error.txt").unlink(missing_ok=True)
+            (folder / ERROR).unlink(missing_ok=True)
         result: float | None = command.run(
             to_settings(config), folder, Path(job.sweep.dir).name if in_sweep else None
         )
@@ -97,9 +99,10 @@ def _job(config: DictConfig) -> float | None:
         if not in_sweep:
             sys.exit(f"Error: {error}")  # before Hydra adds a line of its own
         from ktsim.files import write_text
+        from ktsim.run_folder import ERROR
 
         logger.error("Error: %s", error)
-        write_text(folder / "error.txt", f"{' '.join(job.overrides.task)}: {error}\n")
+        write_text(folder / ERROR, f"{' '.join(job.overrides.task)}: {error}\n")
         return float("nan")
     finally:
         with contextlib.suppress(OSError):  # Hydra has made it, even if nothing was to be written
@@ -125,12 +128,12 @@ class FinishSweep(Callback):
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         from ktsim.report.page import write_sweep_report
-        from ktsim.run_folder import ERROR, METRICS
+        from ktsim.run_folder import METRICS, failures
 
         folder = Path(config.hydra.sweep.dir)
         if any(folder.rglob(METRICS)):
             logger.info("\nReport on the sweep: %s", write_sweep_report(folder))
-        if errors := [path.read_text("utf-8") for path in sorted(folder.rglob(ERROR))]:
+        if errors := failures(folder):
             sys.exit(
                 f"Error: {len(errors)} job(s) failed. Mend them and run the same command "
                 f"again.\n{''.join(errors)}"

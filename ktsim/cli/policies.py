@@ -50,12 +50,9 @@ def policy_table(
         )
     }
     for row in result.simulators.to_dict("records"):
-        metrics |= {f"simulator/{row['simulator']}/flagged": float(bool(row["flag"]))}
-        metrics |= {
-            f"simulator/{row['simulator']}/{key}": row[key]
-            for key in row
-            if key == "rank_agreement"
-        }
+        metrics[f"simulator/{row['simulator']}/flagged"] = float(bool(row["flag"]))
+        if "rank_agreement" in row:
+            metrics[f"simulator/{row['simulator']}/rank_agreement"] = row["rank_agreement"]
     return metrics, {"policies": result.policies, "simulators": result.simulators}
 
 

@@ -127,6 +127,10 @@ def tile(
     return begins, ends - begins
 
 
+def even_spread(values: np.ndarray, most: int) -> np.ndarray:
+    return values[np.linspace(0, len(values) - 1, min(len(values), most)).astype(int)]
+
+
 def shards(sizes: np.ndarray, total: int, most: int | None = None) -> list[slice]:
     """Runs of at most `most` neighbours whose sizes add up to about `total`."""
     ends = np.cumsum(sizes)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ktsim.data.sequences import Sequences, tile
+from ktsim.data.sequences import Sequences, even_spread, tile
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, Whole, checked
 from ktsim.models.base import Tracer
@@ -44,8 +44,8 @@ class Windows:
         """Consecutive windows from each learner's start; past `most`, an even spread of them."""
         starts, lengths = tile(sequences.starts, sequences.lengths, task.window)
         starts = starts[lengths == task.window]
-        if most is not None and len(starts) > most:
-            starts = starts[np.linspace(0, len(starts) - 1, most).astype(int)]
+        if most is not None:
+            starts = even_spread(starts, most)
         return cls(
             sequences.cut(starts + skip, task.pretest),
             sequences.cut(starts + skip + task.pretest, task.simulated),

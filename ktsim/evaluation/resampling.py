@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 RESAMPLES = 400
-RANK_BINS = 500  # ties within so fine a bin move an AUC by less than 0.00001
+RANK_BINS = 500  # predictions within so fine a bin are taken as tied
 FOLDS = 5
 
 

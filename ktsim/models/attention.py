@@ -97,9 +97,8 @@ class Block(nn.Module):
     def _weigh(self, scores: Tensor, bias: Tensor, age: Tensor) -> Tensor:
         """From scores whose last axis runs from the oldest key to the newest."""
         if self.decay is not None:
-            with (
-                torch.no_grad()
-            ):  # AKT's distance: the age, times the attention on all that is newer
+            # AKT's distance: the age, times the attention on all that is newer.
+            with torch.no_grad():
                 newer = 1 - scores.masked_fill(bias <= HIDDEN, HIDDEN).softmax(-1).cumsum(-1)
                 distance = newer.mul_(age + 1).clamp_(min=0).add_(1).sqrt_()
             scores = scores * (distance * -F.softplus(self.decay)).exp()
@@ -203,9 +202,7 @@ class AKT(Attentive):
             Block(name, size, heads, window, dropout, monotonic=True)
             for name in ("questions", "answers", "retriever")
         )
-        self.concepts = ItemVectors(
-            vocabulary, "skill", 4 * size, 0.2
-        )  # a vector, and three variations
+        self.concepts = ItemVectors(vocabulary, "skill", 4 * size, 0.2)  # with three variations
         self.difficulty = ItemVectors(vocabulary, "question", 1, 0.0)
         self.by_answer = nn.Parameter(0.2 * torch.randn(2, size))
 

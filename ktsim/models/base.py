@@ -119,9 +119,12 @@ class Tracer(nn.Module, ABC):
     def ask(self, bank: Bank, items: np.ndarray) -> Questions:
         """Describe just the items that are asked."""
         distinct, rows = np.unique(items, return_inverse=True)
-        return Questions(
-            bank[distinct], self.describe(bank[distinct]), rows.astype(np.int32), self.device
-        )
+        asked = bank[distinct]
+        return Questions(asked, self.describe(asked), rows.astype(np.int32), self.device)
+
+    @property
+    def bytes_per_learner(self) -> int:
+        return sum(tensor.nbytes for tensor in self.start(1).values())
 
     @property
     def learners_per_block(self) -> int:

@@ -72,8 +72,7 @@ class Compiled(Tracer):
 
     @cached_property
     def learners_per_block(self) -> int:
-        each = sum(tensor.nbytes for tensor in self.start(1).values())
-        return min(max(STATE_BYTES_PER_BLOCK // each, 1024), 8192)
+        return min(max(STATE_BYTES_PER_BLOCK // self.bytes_per_learner, 1024), 8192)
 
     def move_to(self, device: str | torch.device) -> None:
         """Stays on the CPU, where its kernels run."""

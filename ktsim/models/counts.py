@@ -38,9 +38,7 @@ class Tallies(nn.Module):
         super().__init__()
         self.skill_slots, self.pooled = min(skills + 1, MOST_SKILL_SLOTS), pooled
         self.question_slots = 1
-        self.drill_heat = (
-            math.inf
-        )  # an answer to a hotter question is left out of the overall tally
+        self.drill_heat = math.inf  # the overall tally leaves out answers to hotter questions
 
     def make_room(self, train: Sequences) -> None:
         """Few question slots suffice where questions seldom come again, but for a retry."""

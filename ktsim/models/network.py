@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ktsim.data.sequences import Bank, Sequences, shards
-from ktsim.models.base import Tracer
+from ktsim.models.base import Tracer, on_device
 
 ANSWERS_PER_SHARD = 1_000_000  # bounds the memory that features take
 ANSWERS_PER_EVALUATION_BATCH = 16_384
@@ -73,7 +73,7 @@ class Network(Tracer):
             steps = np.arange(lengths[group[0]])[:, None]
             at = starts[group] + np.minimum(steps, lengths[group] - 1)
             arrays = sequences.answers[at], steps < lengths[group], features.take(at, axis=0)
-            answers, real, rows = (torch.from_numpy(array).to(self.device) for array in arrays)
+            answers, real, rows = (on_device(array, self.device) for array in arrays)
             yield Batch(
                 sequences.bank,
                 sequences.items[at],

@@ -114,10 +114,8 @@ def draw(name: str, lines: Sequence[Line]) -> bytes:
     labels = [_shorten(line.label) for line in lines if line.label]
     legend_rows = -(-len(labels) // 2)
     height, below = 3.0 + 0.19 * legend_rows, 0.55 + 0.19 * legend_rows
-    with (
-        mpl.rc_context(STYLE),
-        warnings.catch_warnings(action="ignore"),
-    ):  # browsers have more glyphs
+    # Matplotlib warns of glyphs that it lacks, but the browser draws the text.
+    with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
         figure = Figure((4.4, height))
         axes = figure.add_axes((0.15, below / height, 0.82, 1 - (below + 0.1) / height))
         if name == "calibration":
@@ -162,9 +160,8 @@ def lines_of(name: str, groups: Sequence[Group]) -> Iterator[Line]:
         curves = group.curves[group.curves["chart"] == name]
         for place, (series, points) in enumerate(curves.groupby("series", sort=False)):
             if series in REFERENCES and name != "mastery":
-                if at == 0 and (
-                    alone or not name.endswith("top5")
-                ):  # each model has its own top five
+                shared = alone or not name.endswith("top5")  # each model has its own top five
+                if at == 0 and shared:
                     yield Line(series, points, *REFERENCES[series])
             elif alone:
                 colour = {"sampled": 0, "threshold": 1, "next step": 2}.get(series, place)

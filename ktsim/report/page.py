@@ -11,7 +11,7 @@ import jinja2
 from ktsim.errors import KtsimError
 from ktsim.files import write_table, write_text
 from ktsim.report import charts, tables
-from ktsim.run_folder import CONFIG, ERROR, METRICS, REPORT, Run
+from ktsim.run_folder import CONFIG, METRICS, REPORT, Run, failures
 
 REALISM = {
     "rate_error": "Rate error",
@@ -33,14 +33,12 @@ def write_sweep_report(folder: Path) -> Path:
         Run.read(path)
         for path in sorted(found, key=lambda path: [part.zfill(9) for part in path.parts])
     ]
-    write_report(
-        folder / REPORT, runs, [path.read_text("utf-8") for path in sorted(folder.rglob(ERROR))]
-    )
+    write_report(folder / REPORT, runs, failures(folder))
     write_table(folder / "report.csv", [tables.sweep_table(tables.group_runs(runs))])
     return folder / REPORT
 
 
-def write_report(path: Path, runs: Sequence[Run], failures: Sequence[str] = ()) -> None:
+def write_report(path: Path, runs: Sequence[Run], errors: Sequence[str] = ()) -> None:
     by_dataset: dict[str, list[tables.Group]] = defaultdict(list)
     for group in tables.group_runs([run for run in runs if "curves" in run.tables]):
         by_dataset[group.dataset].append(group)
@@ -56,7 +54,7 @@ def write_report(path: Path, runs: Sequence[Run], failures: Sequence[str] = ()) 
     page = pages.get_template("report.html").render(
         sections=[_section(dataset, groups) for dataset, groups in by_dataset.items()],
         comparisons=[(tables.dataset_name(run), run) for run in runs if "policies" in run.tables],
-        failures=failures,
+        failures=errors,
         realism=REALISM,
     )
     write_text(path, page)

@@ -58,9 +58,8 @@ class Tutor:
         return Asker(self.tracer, bank), items
 
     def require_room(self, learners: int) -> None:
-        each = sum(tensor.nbytes for tensor in self.tracer.start(1).values())
         limits.refuse_above(
-            limits.STATE_BYTES // each,
+            limits.STATE_BYTES // self.tracer.bytes_per_learner,
             learners,
             "Learners at once",
             "Use simulate, which works in blocks.",

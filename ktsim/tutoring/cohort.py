@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from ktsim.data.reading.cells import as_id
-from ktsim.data.sequences import Sequences, tile
+from ktsim.data.sequences import Sequences, even_spread, tile
 from ktsim.errors import KtsimError, listing
 from ktsim.models.base import State, select
 from ktsim.simulation.rollout import Asker, advance, condition, draw_cutoffs
@@ -105,7 +105,7 @@ def _logged(ask: Asker, log: pd.DataFrame, length: int) -> tuple[Sequences, Stat
             f"No learner in the log has {length} answers on this model's course. Check the log, or "
             "lower pretest."
         )
-    starts = starts[np.linspace(0, len(starts) - 1, min(len(starts), MOST_LEARNERS)).astype(int)]
+    starts = even_spread(starts, MOST_LEARNERS)
     pretests = histories.cut(starts, length)
     if isinstance(tracer, TrueLearners):
         return pretests, tracer.recall(

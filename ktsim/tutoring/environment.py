@@ -159,8 +159,7 @@ class TutoringVectorEnv(VectorEnv):
             at = int(invalid.argmax())
             raise KtsimError(
                 f"Action {actions[at]} is invalid in environment {at}. Choose a {self.actions} "
-                "from 0 to "
-                f"{self.stop - 1} that action_masks() allows, or {self.stop} to stop."
+                f"from 0 to {self.stop - 1} that action_masks() allows, or {self.stop} to stop."
             )
         return actions
 

@@ -32,9 +32,7 @@ class Layout:
 
     signature: Sequence[str] = ()  # the columns that identify the layout
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    suffixes: Mapping[str, str] = field(
-        default_factory=dict
-    )  # columns that complete a role's value
+    suffixes: Mapping[str, str] = field(default_factory=dict)  # columns that complete a role
     only_where: Mapping[str, str] = field(default_factory=dict)  # other rows are no answers
     skill_separator: str = "~~"
     no_skill: Sequence[str] = ()  # how the layout spells a blank skill

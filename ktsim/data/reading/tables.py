@@ -230,7 +230,6 @@ def _read_delimited(
         row = misfits[-1]
         raise KtsimError(
             f"{path}, line {row.number}: {row.actual_columns} cell(s) under a header of {width}, "
-            "in "
-            f"{row.text[:60]!r}. Mend or delete that line; if it is the last, the file may have "
-            "been cut short."
+            f"in {row.text[:60]!r}. Mend or delete that line; if it is the last, the file may "
+            "have been cut short."
         ) from None

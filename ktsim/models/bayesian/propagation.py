@@ -59,6 +59,12 @@ def _bounded(ratio: float) -> float:
 
 
 @inlined
+def _rate(by_skill: np.ndarray, skill: int, at: int, ready: float) -> float:
+    """A parameter between its unready and its ready value."""
+    return by_skill[skill, at] + (by_skill[skill, at + 1] - by_skill[skill, at]) * ready
+
+
+@inlined
 def _ready_at_start(graph: Graph, messages: np.ndarray, skill: int) -> float:
     ready = 1.0
     for edge in range(graph.edges[skill], graph.edges[skill + 1]):
@@ -80,11 +86,10 @@ def _propagate(
         for place in range(end - 1, begin - 1, -1):
             skill = graph.order[place]
             low = by_skill[skill, PRIOR]
-            high = by_skill[skill, PRIOR + 1]
             ratio = _bounded(beliefs[skill, EVIDENCE])
             ready = _ready_at_start(graph, messages, skill)
             for edge in range(graph.edges[skill], graph.edges[skill + 1]):
-                if_known = low + (high - low) * ready / messages[edge, DOWN]
+                if_known = _rate(by_skill, skill, PRIOR, ready / messages[edge, DOWN])
                 message = (1 + if_known * (ratio - 1)) / (1 + low * (ratio - 1))
                 beliefs[graph.parent[edge], EVIDENCE] *= message / messages[edge, UP]
                 messages[edge, UP] = message
@@ -95,10 +100,7 @@ def _propagate(
                     beliefs[graph.parent[edge], INITIAL], 1 / messages[edge, UP]
                 )
                 ready *= messages[edge, DOWN]
-            prior = (
-                by_skill[skill, PRIOR]
-                + (by_skill[skill, PRIOR + 1] - by_skill[skill, PRIOR]) * ready
-            )
+            prior = _rate(by_skill, skill, PRIOR, ready)
             beliefs[skill, INITIAL] = _posterior(prior, _bounded(beliefs[skill, EVIDENCE]))
 
 
@@ -118,7 +120,7 @@ def _take_answer(
     guess, slip, learned = by_skill[skill, GUESS], by_skill[skill, SLIP], beliefs[skill, LEARNED]
     ratio = hmm.chance_of(answer, 1.0, guess, slip) / hmm.chance_of(answer, learned, guess, slip)
     beliefs[skill, EVIDENCE] = min(max(beliefs[skill, EVIDENCE] * ratio, 1e-200), 1e200)
-    learn = by_skill[skill, LEARN] + (by_skill[skill, LEARN + 1] - by_skill[skill, LEARN]) * ready
+    learn = _rate(by_skill, skill, LEARN, ready)
     beliefs[skill, LEARNED] = hmm.after_practice(
         hmm.after_answer(answer, learned, guess, slip), learn, 0.0
     )
@@ -205,10 +207,7 @@ def expected_counts(
                 now = hmm.after_answer(
                     right, learned_before[row, k], by_skill[skill, GUESS], by_skill[skill, SLIP]
                 )
-                learn = (
-                    by_skill[skill, LEARN]
-                    + (by_skill[skill, LEARN + 1] - by_skill[skill, LEARN]) * ready
-                )
+                learn = _rate(by_skill, skill, LEARN, ready)
                 learned_by_next = max(1 - beliefs[skill, INITIAL] - unknown_next[skill], 0.0)
                 just_learned = (
                     learned_by_next * (1 - now) * learn / hmm.after_practice(now, learn, 0.0)
@@ -233,7 +232,7 @@ def _share_out(
     others: float,
 ) -> None:
     """Split expected events and non-events between a parameter's unready and ready values."""
-    rate = by_skill[skill, at] + (by_skill[skill, at + 1] - by_skill[skill, at]) * ready
+    rate = _rate(by_skill, skill, at, ready)
     for state in range(2):
         share, own = ready if state else 1 - ready, by_skill[skill, at + state]
         totals[0, skill, at + state] += events * share * own / rate
