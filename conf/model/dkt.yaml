@@ -11,5 +11,6 @@ reconstruction: 0.0
 waviness_l1: 0.0
 waviness_l2: 0.0
 training:
-  learning_rate: 0.02
+  learning_rate: 0.03
+  decay: 0.2
   chunk: 40

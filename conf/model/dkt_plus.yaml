@@ -7,5 +7,4 @@ embedding_size: 100
 hidden_size: 200
 dropout: 0.5
 training:
-  learning_rate: 0.005
-  decay: 0.03
+  learning_rate: 0.012

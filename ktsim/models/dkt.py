@@ -26,6 +26,8 @@ class Recurrent(Network):
         super().__init__(vocabulary)
         self.cell = CELLS[cell](size)
         self.dropout = dropout
+        self.input_bias = nn.Parameter(self.cell.initial_bias())
+        self.output_bias = nn.Parameter(torch.tensor([vocabulary.correct_rate]).logit())
 
     @abstractmethod
     def read_out(self, hidden: Tensor, questions: Questions) -> Tensor:
@@ -77,10 +79,14 @@ class DKT(Recurrent):
             self.projection = nn.Linear(compressed_size, width, bias=False)
             width, scale = compressed_size, 0.5
         self.inputs = ItemVectors(vocabulary, embedding, 2 * width, scale)
-        self.inputs.requires_grad_(not compressed_size)
-        self.input_bias = nn.Parameter(torch.zeros(self.cell.input_size))
+        if compressed_size:
+            self.inputs.requires_grad_(False)
+        else:
+            self.inputs.shift(0.5 * torch.randn(2 * width))
         self.outputs = ItemVectors(vocabulary, embedding, hidden_size + 1, 0.02)
-        self.output_bias = nn.Parameter(torch.zeros(1))
+        if embedding != "skill":  # each question's bias starts at its log odds above the average
+            ease = torch.from_numpy(vocabulary.question_means[: len(self.outputs.trained)]).logit()
+            self.outputs.questions.data[:, 0] = ease - ease[0]
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
         inputs = _total(self.inputs(bank)).reshape(2 * len(bank), -1)
@@ -130,19 +136,18 @@ class DKTPlus(Recurrent):
         dropout: Fraction,
     ) -> None:
         super().__init__(vocabulary, cell, hidden_size, dropout)
-        self.vectors = ItemVectors(vocabulary, embedding, embedding_size, scale=0.1)
+        self.vectors = ItemVectors(vocabulary, embedding, embedding_size, scale=0.2)
+        self.vectors.shift(0.1 * torch.randn(embedding_size))
         width = embedding_size * (2 if embedding == "joint" else 1)
         self.halves = nn.Linear(width, 2 * self.cell.input_size, bias=False)
-        self.input_bias = nn.Parameter(torch.zeros(self.cell.input_size))
         self.from_question = nn.Linear(width, hidden_size)
         self.from_hidden = initial_weight(hidden_size, hidden_size, hidden_size)
         self.output = initial_weight(hidden_size, hidden_size)
-        self.output_bias = nn.Parameter(torch.zeros(1))
 
     def describe(self, bank: Bank) -> dict[str, Tensor]:
-        vectors = torch.cat(self.vectors(bank), dim=1)
-        inputs = F.linear(vectors, self.halves.weight, self.input_bias.repeat(2))
-        return {"input": inputs.view(2 * len(bank), -1), "query": self.from_question(vectors)}
+        inputs = self.vectors.project(bank, self.halves.weight, self.input_bias.repeat(2))
+        query = self.vectors.project(bank, self.from_question.weight, self.from_question.bias)
+        return {"input": inputs.view(2 * len(bank), -1), "query": query}
 
     def read_out(self, hidden: Tensor, questions: Questions) -> Tensor:
         layer = questions["query"].addmm_(hidden, self.from_hidden).relu_()

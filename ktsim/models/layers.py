@@ -49,6 +49,24 @@ class ItemVectors(nn.Module):
             return [vectors]
         return [torch.where(is_new, skill_mean(self._typical_questions(), bank), vectors)]
 
+    def project(self, bank: Bank, weight: Tensor, bias: Tensor) -> Tensor:
+        """A linear layer over an item's vectors, side by side."""
+        if self.embedding == "question" or len(bank) < self.skill_count:
+            return F.linear(torch.cat(self(bank), dim=1), weight, bias)
+        # With fewer skills than items, it is cheaper to average after the layer.
+        size = self.skills.shape[1]
+        projected = skill_mean(F.linear(self.skills, weight[:, -size:]), bank).add_(bias)
+        return (
+            projected
+            if self.embedding == "skill"
+            else projected.addmm_(self(bank)[0], weight[:, :size].T)
+        )
+
+    @torch.no_grad()
+    def shift(self, common: Tensor) -> None:
+        """Add one vector to every item's, so that what all items teach is learned only once."""
+        (self.questions if self.embedding == "question" else self.skills).add_(common)
+
     def _typical_questions(self) -> Tensor:
         """For each skill, the mean vector of its trained questions."""
         questions, places = np.nonzero(self.trained.skills)

@@ -12,22 +12,31 @@ from torch import Tensor, nn
 from ktsim.models.base import State
 from ktsim.models.layers import initial_weight
 
+LONGEST_MEMORY = 60  # steps, in a cell that has not been trained yet
+
 
 class Cell(nn.Module, ABC):
-    gates: int  # the width of the input, in hidden sizes
+    keeping: tuple[int, ...]  # for each gate: 1 if it keeps the state, -1 if it overwrites it
     parts: tuple[str, ...] = ("hidden",)
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.input_size = self.gates * size
+        self.input_size = len(self.keeping) * size
         self.weight = initial_weight(size, size, self.input_size)
+
+    def initial_bias(self) -> Tensor:
+        """For the input. Units that begin with memories of many lengths (Tallec and Ollivier 2018)
+        save the epochs that it takes to grow long ones."""
+        spans = torch.empty(len(self.weight)).uniform_(1, LONGEST_MEMORY)
+        return torch.outer(torch.tensor(self.keeping), spans.log()).flatten()
 
     def start(self, count: int) -> State:
         return {part: self.weight.new_zeros(count, len(self.weight)) for part in self.parts}
 
     @abstractmethod
     def forward(self, inputs: Tensor) -> Tensor:
-        """From [steps, learners, input] to the hidden state *before* each step."""
+        """From [steps, learners, input] to the hidden state *before* each step. The inputs may be
+        overwritten."""
 
     @abstractmethod
     def step(self, state: State, inputs: Tensor) -> None:
@@ -49,14 +58,14 @@ class HiddenOnlyCell(Cell):
 
 
 class TanhCell(HiddenOnlyCell):
-    gates = 1
+    keeping = (0,)
 
     def update(self, inputs: Tensor, hidden: Tensor) -> Tensor:
         return torch.addmm(inputs, hidden, self.weight).tanh()
 
 
 class GRUCell(HiddenOnlyCell):
-    gates = 3
+    keeping = (0, 1, 0)
 
     def update(self, inputs: Tensor, hidden: Tensor) -> Tensor:
         size, recurrent = hidden.shape[1], hidden @ self.weight
@@ -72,7 +81,7 @@ class LSTMCell(Cell):
     input and the cell are both kept at twice their usual scale.
     """
 
-    gates = 4
+    keeping = (-1, 1, 0, 0)
     parts = ("hidden", "cell")
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -101,7 +110,7 @@ class _UnrolledLSTM(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
-        gates = inputs[:-1].clone()
+        gates = inputs.detach()[:-1]
         hidden, cell = (inputs.new_zeros(*inputs.shape[:-1], len(weight)) for _ in range(2))
         h, c = hidden.unbind(), cell.unbind()
         for t, step in enumerate(gates.unbind()):

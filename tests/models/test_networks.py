@@ -24,7 +24,7 @@ def test_cells_equal_torchs(kind, reference):
     theirs.weight_ih_l0.data = torch.eye(cell.input_size) * scale
     theirs.weight_hh_l0.data = cell.weight.detach().T * scale
     inputs = torch.randn(7, 3, cell.input_size)
-    torch.testing.assert_close(cell(inputs)[1:], theirs(inputs)[0][:-1])
+    torch.testing.assert_close(cell(inputs.clone())[1:], theirs(inputs)[0][:-1])
 
 
 @pytest.mark.parametrize("steps", [1, 4])
@@ -32,7 +32,7 @@ def test_hand_written_lstm_gradient(steps):
     torch.manual_seed(0)
     cell = LSTMCell(3).double()
     inputs = torch.randn(steps, 2, 12, dtype=torch.float64, requires_grad=True)
-    unroll = lambda x, w: torch.func.functional_call(cell, {"weight": w}, x)  # noqa: E731
+    unroll = lambda x, w: torch.func.functional_call(cell, {"weight": w}, x.clone())  # noqa: E731
     assert torch.autograd.gradcheck(unroll, (inputs, cell.weight))
 
 
