@@ -1,5 +1,6 @@
 """Encoded answers: flat arrays with an offset per learner, so that nothing is padded."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -129,6 +130,12 @@ def tile(
 
 def even_spread(values: np.ndarray, most: int) -> np.ndarray:
     return values[np.linspace(0, len(values) - 1, min(len(values), most)).astype(int)]
+
+
+def blocks(count: int, most: int) -> Iterator[slice]:
+    """As few runs as have at most `most` rows each, all of much the same size."""
+    parts = -(-count // most)
+    return (slice(count * at // parts, count * (at + 1) // parts) for at in range(parts))
 
 
 def shards(sizes: np.ndarray, total: int, most: int | None = None) -> list[slice]:

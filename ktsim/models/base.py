@@ -88,6 +88,12 @@ class Tracer(nn.Module, ABC):
         self.observe(state, questions, (p > cutoffs).view(torch.int8))
         return p
 
+    def advance_at_once(
+        self, state: State, sequences: Sequences, cutoffs: np.ndarray | None
+    ) -> np.ndarray | None:
+        """The rollout's `advance`, from a model that has a faster way than step by step."""
+        return None
+
     def prepare(self, train: Sequences) -> None:
         """Take statistics of the training learners, before any fitting."""
 
@@ -132,6 +138,10 @@ class Tracer(nn.Module, ABC):
         return 1024 if self.device.type == "cpu" else 32_768
 
     @property
+    def blocks_at_once(self) -> int:
+        return torch.get_num_threads() if self.device.type == "cpu" else 1
+
+    @property
     def device(self) -> torch.device:
         return self._anchor.device
 
@@ -139,4 +149,7 @@ class Tracer(nn.Module, ABC):
 def build_tracer(settings: Mapping[str, Any], vocabulary: Vocabulary) -> Tracer:
     family, arguments = target_and_arguments(settings)
     tracer: Tracer = family(vocabulary, **arguments)
+    # A module finds its parts only once the usual lookup has failed, which slows a small step.
+    for module in tracer.modules():
+        vars(module).update(module.named_parameters(recurse=False), **dict(module.named_children()))
     return tracer

@@ -1,8 +1,7 @@
 """Models whose arithmetic is a Numba kernel, and which are fitted in one call on the CPU."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -13,10 +12,9 @@ from torch import Tensor
 
 from ktsim.data.sequences import Sequences, shards
 from ktsim.models.base import Questions, State, Tracer
+from ktsim.threads import in_threads
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 STATE_BYTES_PER_BLOCK = 1 << 22
 NO_ANSWERS = np.empty(0, np.int8)
@@ -33,13 +31,9 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always")(function))
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(work, items))
-
-
 class Asked(NamedTuple):
-    """Sequences and their bank as kernels take them. With no answers, no state moves."""
+    """Sequences and their bank as kernels take them. With no answers, no state moves. With
+    cutoffs, the answers are blanks for the kernel to fill."""
 
     question: np.ndarray
     skills: np.ndarray
@@ -47,6 +41,7 @@ class Asked(NamedTuple):
     items: np.ndarray
     answers: np.ndarray
     offsets: np.ndarray
+    cutoffs: np.ndarray = np.empty(0, np.float32)
 
     @classmethod
     def of(cls, sequences: Sequences) -> "Asked":
@@ -58,6 +53,9 @@ class Asked(NamedTuple):
         """One step for each learner."""
         bank, flat = questions.bank, (questions.rows, answers, np.arange(len(questions.rows) + 1))
         return cls(bank.question, bank.skills, bank.skill_counts, *flat)
+
+    def to_answer(self, cutoffs: np.ndarray) -> "Asked":
+        return Asked(*self[:4], np.empty(len(cutoffs), np.int8), self.offsets, cutoffs)
 
 
 class Compiled(Tracer):
@@ -90,3 +88,16 @@ class Compiled(Tracer):
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
         self.trace(state, Asked.once(questions, answers.numpy()))
+
+
+class SelfAnswering(Compiled):
+    """Its `trace` answers for itself when given cutoffs, so that a whole rollout is one call."""
+
+    def respond(self, state: State, questions: Questions, cutoffs: Tensor) -> Tensor:
+        return torch.from_numpy(self.trace(state, Asked.once(questions).to_answer(cutoffs.numpy())))
+
+    def advance_at_once(
+        self, state: State, sequences: Sequences, cutoffs: np.ndarray | None
+    ) -> np.ndarray:
+        asked = Asked.of(sequences)
+        return self.trace(state, asked if cutoffs is None else asked.to_answer(cutoffs))

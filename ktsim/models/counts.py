@@ -95,7 +95,7 @@ def _trace(
     expected: np.ndarray,
     features: np.ndarray,
 ) -> None:
-    question, skills, skill_counts, items, answers, offsets = asked
+    question, skills, skill_counts, items, answers, offsets, _ = asked
     skill_slots, pooled = tallies.shape[1] - 1 - question_slots, features.shape[1] == SKILL + 1
     for learner in range(len(offsets) - 1):
         if learner >= len(tallies):

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -16,12 +17,14 @@ from torch import Tensor
 from ktsim import limits
 from ktsim.checkpoint import read_saved, write_saved
 from ktsim.data.reading import cells
+from ktsim.data.sequences import blocks
 from ktsim.data.vocabulary import Encoded
 from ktsim.errors import KtsimError, Seed, checked
 from ktsim.files import StrPath
 from ktsim.models.base import State, Tracer, on_device, select
 from ktsim.simulation.requests import report_unseen, require_known
 from ktsim.simulation.rollout import Asker, Feedback, condition, draw_cutoffs
+from ktsim.threads import in_threads
 
 
 class Tutor:
@@ -101,9 +104,8 @@ class Learners:
         )
 
     def __post_init__(self) -> None:
-        self._count, size = len(self.ids), self._tutor.tracer.learners_per_block
-        blocks = [slice(begin, begin + size) for begin in range(0, self._count, size)]
-        self._states = [(rows, select(self._state, rows)) for rows in blocks]
+        self._count = len(self.ids)
+        self._blocks = list(blocks(self._count, self._tutor.tracer.learners_per_block))
 
     def __len__(self) -> int:
         return self._count
@@ -114,20 +116,14 @@ class Learners:
     def p_correct(self, question: Any, skill: Any = None) -> np.ndarray:
         """Each learner's chance of a right answer, were this asked next. Changes nothing."""
         ask, items = self._tutor.items(question, skill, self._count, must_know=True)
-        with torch.inference_mode():
-            p = [ask.tracer.predict(state, ask(items[rows])) for rows, state in self._states]
-        return _join(p).astype(float)
+        return self._step(ask.tracer.predict, ask, items).astype(float)
 
     def answer(self, question: Any, skill: Any = None) -> np.ndarray:
         """Simulate an answer (1 or 0) from each learner, who then moves on."""
         ask, items = self._tutor.items(question, skill, self._count, must_know=True)
-        cutoffs = draw_cutoffs(self.feedback, self._rng, len(items))
-        with torch.inference_mode():
-            p = [
-                ask.tracer.respond(state, ask(items[rows]), on_device(cutoffs[rows], ask.device))
-                for rows, state in self._states
-            ]
-        return (_join(p) > cutoffs).astype(int)
+        cutoffs = draw_cutoffs(self.feedback, self._rng, self._count)
+        p = self._step(ask.tracer.respond, ask, items, on_device(cutoffs, ask.device))
+        return (p > cutoffs).astype(int)
 
     def observe(self, question: Any, correct: Any, skill: Any = None) -> None:
         """Take in a real answer from each learner (one for all, or one each), and move on."""
@@ -135,10 +131,7 @@ class Learners:
         if (bad := (given != 0) & (given != 1)).any():
             raise KtsimError(f"An answer is 1 or 0, not {given[bad].tolist()[0]!r}.")
         ask, items = self._tutor.items(question, skill, self._count, must_know=False)
-        answers = on_device(given.astype(np.int8), ask.device)
-        with torch.inference_mode():
-            for rows, state in self._states:
-                ask.tracer.observe(state, ask(items[rows]), answers[rows])
+        self._step(ask.tracer.observe, ask, items, on_device(given.astype(np.int8), ask.device))
 
     def mastery(self) -> pd.DataFrame:
         """Learners by skills, *after* all answers so far.
@@ -147,8 +140,7 @@ class Learners:
         from P(correct). Others have no such state, and give P(correct) on a typical question.
         """
         tracer = self._tutor.tracer
-        with torch.inference_mode():
-            values = _join([tracer.mastery(state) for _, state in self._states])
+        values = torch.cat(self._in_blocks(lambda state, _: tracer.mastery(state))).cpu().numpy()
         return pd.DataFrame(
             values.astype(float), self.ids, tracer.vocabulary.skills.rename("skill")
         )
@@ -192,6 +184,25 @@ class Learners:
             rng,
         )
 
+    def _step(self, step: Callable[..., Any], ask: Asker, items: np.ndarray, *given: Tensor) -> Any:
+        """Call one of the model's steps for all learners, and return its result as an array."""
+        if len(self._blocks) == 1:  # with few learners, every call spared shows
+            with torch.inference_mode():
+                result = step(self._state, ask(items), *given)
+        else:
+            parts = self._in_blocks(
+                lambda state, rows: step(state, ask(items[rows]), *(each[rows] for each in given))
+            )
+            result = None if parts[0] is None else torch.cat(parts)
+        return None if result is None else (result if result.is_cpu else result.cpu()).numpy()
+
+    def _in_blocks(self, work: Callable[[State, slice], Any]) -> list[Any]:
+        @torch.inference_mode()
+        def on_block(rows: slice) -> Any:
+            return work(select(self._state, rows), rows)
+
+        return in_threads(on_block, self._blocks, self._tutor.tracer.blocks_at_once)
+
 
 def _is_single(value: Any) -> bool:
     return isinstance(value, str) or np.ndim(value) == 0
@@ -207,8 +218,3 @@ def _each(value: Any, count: int, what: str) -> np.ndarray:
             f"{len(values):,}."
         )
     return values
-
-
-def _join(parts: list[Tensor]) -> np.ndarray:
-    joined = parts[0] if len(parts) == 1 else torch.cat(parts)
-    return (joined if joined.is_cpu else joined.cpu()).numpy()

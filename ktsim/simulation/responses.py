@@ -1,6 +1,6 @@
 """Rollouts as the table that users get: learner, sample, step, question, p_correct, correct."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,9 @@ class ResponseTable:
         seed: Seed,
         feedback: Feedback,
     ) -> None:
-        self._learners = pd.CategoricalDtype(pretests.learners)
+        self._learners = pd.Categorical.from_codes(
+            np.arange(len(pretests.learners)), pretests.learners
+        )
         self._questions = pd.Categorical(plans.questions)
         sharing_a_plan = len(pretests.sequences) // len(plans.sequences)
         self.size = samples * sharing_a_plan * len(plans.sequences.items)
@@ -38,7 +40,7 @@ class ResponseTable:
     def whole(self) -> pd.DataFrame:
         remedy = "Use simulate_to_file, or fewer samples."
         limits.refuse_above(limits.RESPONSES_IN_MEMORY, self.size, "Responses in memory", remedy)
-        return self._join([self._columns(block) for block in self._blocks])
+        return self._table(self._blocks, self.size)
 
     def in_parts(self) -> Iterator[pd.DataFrame]:
         waiting, rows = [], 0
@@ -46,29 +48,36 @@ class ResponseTable:
             total=self.size, unit=" responses", unit_scale=True, delay=1, mininterval=0.5
         ) as bar:
             for block in self._blocks:
-                waiting.append(self._columns(block))
+                waiting.append(block)
                 bar.update(len(block.p))
                 if (rows := rows + len(block.p)) >= ROWS_PER_PART:
-                    yield self._join(waiting)
+                    yield self._table(waiting, rows)
                     waiting, rows = [], 0
         if waiting:
-            yield self._join(waiting)
+            yield self._table(waiting, rows)
 
-    def _columns(self, block: Responses) -> dict[str, np.ndarray]:
-        lengths = block.asked.lengths
-        return {
-            "learner": block.learner.astype(np.int32).repeat(lengths),
-            "sample": block.sample.astype(np.int32).repeat(lengths),
-            "step": block.asked.steps.astype(np.int32),
-            "question": self._questions.codes.take(block.asked.items),
-            "p_correct": block.p,
-            "correct": block.correct.astype(np.int32),
-        }
-
-    def _join(self, parts: list[dict[str, np.ndarray]]) -> pd.DataFrame:
+    def _table(self, blocks: Iterable[Responses], size: int) -> pd.DataFrame:
+        learner, question = (
+            np.empty(size, ids.codes.dtype) for ids in (self._learners, self._questions)
+        )
+        sample, step, correct = (np.empty(size, np.int32) for _ in range(3))
+        p, end = np.empty(size, np.float32), 0
+        for block in blocks:
+            rows, lengths = slice(end, end := end + len(block.p)), block.asked.lengths
+            learner[rows] = self._learners.codes[block.learner].repeat(lengths)
+            sample[rows] = block.sample.astype(np.int32).repeat(lengths)
+            question[rows] = self._questions.codes.take(block.asked.items)
+            step[rows], p[rows], correct[rows] = block.asked.steps, block.p, block.correct
         columns = {
-            name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])
+            "learner": pd.Categorical.from_codes(
+                learner, dtype=self._learners.dtype, validate=False
+            ),
+            "sample": sample,
+            "step": step,
+            "question": pd.Categorical.from_codes(
+                question, dtype=self._questions.dtype, validate=False
+            ),
+            "p_correct": p,
+            "correct": correct,
         }
-        for name, ids in (("learner", self._learners), ("question", self._questions.dtype)):
-            columns[name] = pd.Categorical.from_codes(columns[name], dtype=ids, validate=False)
         return pd.DataFrame(columns, copy=False)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import torch
 
-from ktsim.data.sequences import Bank, Sequences, shards
+from ktsim.data.sequences import Bank, Sequences, blocks, shards
 from ktsim.models.base import Questions, State, Tracer, assign, on_device, select
+from ktsim.threads import in_threads, streamed
 
 Feedback = Literal["sampled", "threshold"]
 
@@ -47,6 +49,8 @@ def advance(
     Without, they take in the sequences' own answers.
     """
     tracer, lengths = ask.tracer, sequences.lengths
+    if (at_once := tracer.advance_at_once(state, sequences, cutoffs)) is not None:
+        return at_once
     # Longest first, so that the learners who are still answering are always the first rows.
     order = np.argsort(-lengths, kind="stable") if (np.diff(lengths) > 0).any() else None
     rows, starts = (
@@ -79,10 +83,12 @@ def advance(
 @torch.inference_mode()
 def condition(ask: Asker, pretests: Sequences) -> State:
     """The state of learners who have given these answers."""
-    state, size = ask.tracer.start(len(pretests)), ask.tracer.learners_per_block
-    for begin in range(0, len(pretests), size):
-        block = slice(begin, begin + size)
-        advance(ask, select(state, block), pretests.select(block))
+    tracer, state = ask.tracer, ask.tracer.start(len(pretests))
+    in_threads(
+        lambda rows: advance(ask, select(state, rows), pretests.select(rows)),
+        list(blocks(len(pretests), tracer.learners_per_block)),
+        tracer.blocks_at_once,
+    )
     return state
 
 
@@ -112,19 +118,22 @@ def rollouts(
     """
     ask_pretest = Asker(tracer, pretests.bank)
     ask = ask_pretest if plans.bank is pretests.bank else Asker(tracer, plans.bank)
-    size = tracer.learners_per_block
-    for first in range(0, len(pretests), size):
-        learners = np.arange(first, min(first + size, len(pretests)))
+    size, threads = tracer.learners_per_block, tracer.blocks_at_once
+
+    def draw(learners: slice) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        for block in blocks((learners.stop - learners.start) * samples, size):
+            row, sample = np.divmod(np.arange(block.start, block.stop), samples)
+            learner = row + learners.start
+            lengths = plans.lengths[learner % len(plans)]
+            for part in shards(lengths, RESPONSES_PER_BLOCK):
+                yield learner[part], sample[part], draw_cutoffs(feedback, rng, lengths[part].sum())
+
+    def answer(primed: State, first: int, drawn: tuple[np.ndarray, ...]) -> Responses:
+        learner, sample, cutoffs = drawn
+        asked = plans.select(learner % len(plans))
+        p = advance(ask, select(primed, learner - first), asked, cutoffs)
+        return Responses(learner, sample, asked, p, (p > cutoffs).view(np.int8))
+
+    for learners in blocks(len(pretests), size * threads):
         primed = condition(ask_pretest, pretests.select(learners))
-        for begin in range(0, len(learners) * samples, size):
-            row, sample = np.divmod(
-                np.arange(begin, min(begin + size, len(learners) * samples)), samples
-            )
-            plan = learners[row] % len(plans)
-            for part in shards(plans.lengths[plan], RESPONSES_PER_BLOCK):
-                asked = plans.select(plan[part])
-                cutoffs = draw_cutoffs(feedback, rng, len(asked.items))
-                p = advance(ask, select(primed, row[part]), asked, cutoffs)
-                yield Responses(
-                    learners[row[part]], sample[part], asked, p, (p > cutoffs).view(np.int8)
-                )
+        yield from streamed(partial(answer, primed, learners.start), draw(learners), threads)

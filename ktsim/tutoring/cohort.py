@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from ktsim.data.reading.cells import as_id
-from ktsim.data.sequences import Sequences, even_spread, tile
+from ktsim.data.sequences import Sequences, blocks, even_spread, tile
 from ktsim.errors import KtsimError, listing
 from ktsim.models.base import State, select
 from ktsim.simulation.rollout import Asker, advance, condition, draw_cutoffs
@@ -84,10 +84,8 @@ def enrol(
 @torch.inference_mode()
 def expected_scores(ask: Asker, state: State, exam: np.ndarray) -> np.ndarray:
     """The mean P(correct) over each learner's exam, which goes unanswered and teaches nothing."""
-    size = ask.tracer.learners_per_block
-    blocks = [slice(begin, begin + size) for begin in range(0, len(exam), size)]
     means = []
-    for rows in blocks:
+    for rows in blocks(len(exam), ask.tracer.learners_per_block):
         block = select(state, rows)
         p = [ask.tracer.predict(block, ask(items)) for items in exam[rows].T.copy()]
         means.append(torch.stack(p).mean(0))

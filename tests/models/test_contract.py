@@ -82,6 +82,29 @@ def test_simulation_is_prediction_fed_its_own_answers(model, few):
     assert_allclose(responses["p_correct"], replayed[len(pretest) :], atol=2e-5)
 
 
+def test_answering_is_observing_ones_own_answer(model, few):
+    answering, observing = model.start(few), model.start(few)
+    for question in model.questions[:8].repeat(2):
+        observing.observe(question, answering.answer(question))
+    assert_allclose(*(each.p_correct(question) for each in (answering, observing)), atol=2e-5)
+
+
+def test_blocks_and_threads_change_nothing(model, few, monkeypatch):
+    def simulate():
+        learners = model.start(few)
+        learners.observe("adding-1", [0, 1, 1, 0, 1])
+        answers = [learners.answer(model.questions[at : at + 5]) for at in range(4)]
+        responses = model.simulate(few, model.questions[:6], samples=3)
+        return answers, learners.mastery(), responses["p_correct"], responses["correct"]
+
+    whole = simulate()
+    monkeypatch.setitem(vars(model.tracer), "learners_per_block", 2)
+    monkeypatch.setattr(type(model.tracer), "learners_per_block", 2)
+    monkeypatch.setattr(type(model.tracer), "blocks_at_once", 2)
+    for expected, found in zip(whole, simulate(), strict=True):
+        assert_allclose(found, expected, atol=2e-5)
+
+
 def test_a_fork_is_independent(model, few):
     learners = model.start(few)
     before, twin = learners.p_correct("adding-1"), learners.fork()

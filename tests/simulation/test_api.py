@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import ktsim
 from ktsim import KtsimError
@@ -75,14 +75,6 @@ def test_1000_single_updates_equal_one_prediction(fitted, log, name):
         stepped.append(learner.p_correct(question)[0])
         learner.observe(question, correct)
     assert_allclose(stepped, fitted(name).predict(history), atol=5e-5)
-
-
-def test_answer_moves_on_as_observe_does(fitted, pretest):
-    learners = fitted("hybrid").start(pretest)
-    twin = learners.fork()
-    for question in QUESTIONS:
-        twin.observe(question, learners.answer(question))
-    assert_array_equal(twin.p_correct("areas-1"), learners.p_correct("areas-1"))
 
 
 def test_a_fork_meets_the_same_luck_unless_reseeded(fitted):

@@ -14,10 +14,10 @@ from ktsim.errors import Count, NonNegative, checked
 from ktsim.models.base import State
 from ktsim.models.bayesian import em, hmm
 from ktsim.models.bayesian.hmm import FORGET, GUESS, LEARN, PRIOR, SLIP
-from ktsim.models.compiled import Asked, Compiled, kernel
+from ktsim.models.compiled import Asked, SelfAnswering, kernel
 
 
-class BKT(Compiled):
+class BKT(SelfAnswering):
     """A question's P(correct) is the mean over its skills, and each of them sees the answer."""
 
     by_skill: Tensor  # [skills + 1, 5]
@@ -66,21 +66,22 @@ def skill_table(vocabulary: Vocabulary, values: np.ndarray, names: tuple[str, ..
 
 @kernel
 def _trace(known: np.ndarray, by_skill: np.ndarray, asked: Asked) -> np.ndarray:
-    _, skills, counts, items, answers, offsets = asked
+    _, skills, counts, items, answers, offsets, cutoffs = asked
     p = np.empty(len(items), np.float32)
     for learner in range(len(known)):
         for row in range(offsets[learner], offsets[learner + 1]):
             item, total = items[row], 0.0
             for k in range(counts[item]):
                 skill = skills[item, k]
-                before = known[learner, skill]
-                guess = by_skill[skill, GUESS]
-                slip = by_skill[skill, SLIP]
-                total += hmm.chance_of(1, before, guess, slip)
-                if len(answers):
-                    now = hmm.after_answer(answers[row], before, guess, slip)
-                    known[learner, skill] = hmm.after_practice(
-                        now, by_skill[skill, LEARN], by_skill[skill, FORGET]
-                    )
+                guess, slip = by_skill[skill, GUESS], by_skill[skill, SLIP]
+                total += hmm.chance_of(1, known[learner, skill], guess, slip)
             p[row] = total / counts[item]
+            if len(cutoffs):
+                answers[row] = p[row] > cutoffs[row]
+            for k in range(counts[item] if len(answers) else 0):
+                skill = skills[item, k]
+                guess, slip = by_skill[skill, GUESS], by_skill[skill, SLIP]
+                now = hmm.after_answer(answers[row], known[learner, skill], guess, slip)
+                learn, forget = by_skill[skill, LEARN], by_skill[skill, FORGET]
+                known[learner, skill] = hmm.after_practice(now, learn, forget)
     return p

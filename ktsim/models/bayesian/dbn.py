@@ -22,13 +22,14 @@ from ktsim.models.bayesian import em, hmm, prerequisites, propagation
 from ktsim.models.bayesian.bkt import skill_table
 from ktsim.models.bayesian.prerequisites import MOST_PREREQUISITES
 from ktsim.models.bayesian.propagation import GUESS, LEARN, PARAMETERS, PRIOR, SLIP, Graph
-from ktsim.models.compiled import Asked, Compiled, in_threads
+from ktsim.models.compiled import Asked, SelfAnswering
+from ktsim.threads import in_threads
 
 MOST_FITTED_ANSWERS = 1_000_000
 STEPS_PER_FILTERING = 15
 
 
-class DBN(Compiled):
+class DBN(SelfAnswering):
     by_skill: Tensor  # [skills + 1, 6]
     parents: Tensor  # [skills + 1, most prerequisites], padded with 0
 

@@ -7,7 +7,8 @@ import numpy as np
 from ktsim.data.sequences import Sequences
 from ktsim.models.bayesian import hmm
 from ktsim.models.bayesian.hmm import FORGET, GUESS, LEARN, SLIP, Tree
-from ktsim.models.compiled import in_threads, kernel
+from ktsim.models.compiled import kernel
+from ktsim.threads import in_threads
 
 MARGIN = 1e-4  # every parameter stays this far from 0 and 1
 POOLED_ANSWERS = 20_000
@@ -44,7 +45,7 @@ def fit_skills(
     parameters = np.tile(pooled, (skills + 1, 1))
     parameters[largest_first] = in_threads(
         lambda skill: _fit(runs[skill][0], runs[skill][1], lanes, pooled, shrinkage, forgets),
-        largest_first,
+        largest_first.tolist(),
     )
     return parameters
 

@@ -19,7 +19,8 @@ from ktsim.models.base import State
 from ktsim.models.bayesian import em, hmm
 from ktsim.models.bayesian.bkt import skill_table
 from ktsim.models.bayesian.hmm import GUESS, LEARN, PRIOR, SLIP, Tree
-from ktsim.models.compiled import Asked, Compiled, in_threads, kernel
+from ktsim.models.compiled import Asked, SelfAnswering, kernel
+from ktsim.threads import in_threads
 
 _POINTS, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 GRID = np.stack([_POINTS.repeat(5), np.tile(_POINTS, 5)])  # [prior or learn, kinds of learner]
@@ -27,7 +28,7 @@ SHARES = np.outer(_WEIGHTS, _WEIGHTS).ravel() / _WEIGHTS.sum() ** 2
 MOST_FITTED_ANSWERS = 2_000_000  # the fit holds 25 filters an answer
 
 
-class IndividualBKT(Compiled):
+class IndividualBKT(SelfAnswering):
     by_skill: Tensor  # [skills + 1, 5], of the average learner
     spreads: Tensor  # of the two offsets
 
@@ -141,7 +142,7 @@ def _trace(
     odds_factors: np.ndarray,
     asked: Asked,
 ) -> np.ndarray:
-    _, skills, counts, items, answers, offsets = asked
+    _, skills, counts, items, answers, offsets, cutoffs = asked
     p, chances = np.empty(len(items), np.float32), np.empty(kind.shape[1])
     for learner in range(len(known)):
         for row in range(offsets[learner], offsets[learner + 1]):
@@ -149,21 +150,24 @@ def _trace(
             chances.fill(0)
             for k in range(counts[item]):
                 skill = skills[item, k]
-                learn = by_skill[skill, LEARN]
-                guess = by_skill[skill, GUESS]
-                slip = by_skill[skill, SLIP]
+                guess, slip = by_skill[skill, GUESS], by_skill[skill, SLIP]
                 for lane in range(len(chances)):
                     before = known[learner, skill, lane]
                     chances[lane] += hmm.chance_of(1, before, guess, slip) / counts[item]
-                    if len(answers):
-                        own = learn * odds_factors[lane] / (learn * odds_factors[lane] + 1 - learn)
-                        known[learner, skill, lane] = hmm.after_practice(
-                            hmm.after_answer(answers[row], before, guess, slip), own, 0.0
-                        )
             total = 0.0
             for lane in range(len(chances)):
                 total += kind[learner, lane] * chances[lane]
             p[row] = total
+            if len(cutoffs):
+                answers[row] = p[row] > cutoffs[row]
+            for k in range(counts[item] if len(answers) else 0):
+                skill, answer = skills[item, k], answers[row]
+                learn = by_skill[skill, LEARN]
+                guess, slip = by_skill[skill, GUESS], by_skill[skill, SLIP]
+                for lane in range(len(chances)):
+                    own = learn * odds_factors[lane] / (learn * odds_factors[lane] + 1 - learn)
+                    now = hmm.after_answer(answer, known[learner, skill, lane], guess, slip)
+                    known[learner, skill, lane] = hmm.after_practice(now, own, 0.0)
             for lane in range(len(chances) if len(answers) else 0):
                 update = (
                     chances[lane] / total if answers[row] else (1 - chances[lane]) / (1 - total)

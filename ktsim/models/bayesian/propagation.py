@@ -140,7 +140,7 @@ def trace(
     asked: Asked,
 ) -> tuple[np.ndarray, np.ndarray]:
     """P(correct) before each item, and for each of its skills P(ready) were it still unknown."""
-    _, skills, counts, items, answers, offsets = asked
+    _, skills, counts, items, answers, offsets, cutoffs = asked
     p = np.empty(len(items), np.float32)
     readiness = np.empty((len(items), skills.shape[1]), np.float32)
     for learner in range(len(all_beliefs)):
@@ -163,6 +163,8 @@ def trace(
                     1 + (odds - 1) * all_initial
                 )
             p[row] = total / counts[item]
+            if len(cutoffs):
+                answers[row] = p[row] > cutoffs[row]
             for k in range(counts[item] if len(answers) else 0):
                 skill = skills[item, k]
                 _take_answer(by_skill, beliefs, skill, answers[row], readiness[row, k])
@@ -183,7 +185,7 @@ def expected_counts(
     graph: Graph, by_skill: np.ndarray, asked: Asked, readiness: np.ndarray
 ) -> np.ndarray:
     """[events or trials, skills + 1, 6]"""
-    _, skills, counts, items, answers, offsets = asked
+    _, skills, counts, items, answers, offsets, _ = asked
     totals = np.zeros((2, len(by_skill), len(PARAMETERS)))
     learned_before = np.empty(readiness.shape)
     unknown_next = np.empty(len(by_skill))  # P(unknown at the skill's next answer | all answers)

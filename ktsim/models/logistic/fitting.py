@@ -6,9 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
-from ktsim.models.compiled import Asked, in_threads
+from ktsim.models.compiled import Asked
 from ktsim.models.counts import SKILL
 from ktsim.models.logistic.kernels import Weights, accumulate
+from ktsim.threads import in_threads
 
 SHARES = 4  # fixed, so that sums come out the same on any number of threads
 POOLING = 0.999  # skills shrink toward their mean, which an unknown skill thereby takes

@@ -64,7 +64,7 @@ def accumulate(
     sums: Weights,
 ) -> float:
     """The log loss. Adds its gradient to `sums`, or else the diagonal of its Fisher information."""
-    question, skills, skill_counts, items, answers, offsets = asked
+    question, skills, skill_counts, items, answers, offsets, _ = asked
     loss, product, slopes = 0.0, 1.0, np.empty(skills.shape[1])
     for learner in range(len(offsets) - 1):
         for row in range(offsets[learner], offsets[learner + 1]):
@@ -104,6 +104,8 @@ def trace(
             scale = 1 / np.sqrt(1 + np.pi * variance / 8)  # doubt about ability flattens the curve
             p, slope = _chance(weights, conjunctive, design, asked, learner, row, scale, slopes)
             predictions[row] = p
+            if len(asked.cutoffs):
+                asked.answers[row] = predictions[row] > asked.cutoffs[row]
             if len(asked.answers):
                 surprise = (asked.answers[row] - p) / (1 - p)
                 weights.ability[learner] += variance * scale * slope * surprise

@@ -17,10 +17,11 @@ from ktsim.data.sequences import Sequences, shards
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Positive, checked
 from ktsim.models import counts
-from ktsim.models.base import State
-from ktsim.models.compiled import Asked, Compiled, in_threads
+from ktsim.models.base import Questions, State
+from ktsim.models.compiled import Asked, Compiled
 from ktsim.models.counts import OVERALL, QUESTION, SKILL
 from ktsim.models.logistic import kernels
+from ktsim.threads import in_threads
 
 Feature = Literal[
     "question",
@@ -92,10 +93,21 @@ class Logistic(Compiled):
         return self.tallies.start(count) | {"ability": 0 * variance, "variance": variance}
 
     def trace(self, state: State, asked: Asked) -> np.ndarray:
+        return self._filter(state, asked, self.tallies.trace(state, asked))
+
+    def respond(self, state: State, questions: Questions, cutoffs: Tensor) -> Tensor:
+        """As the base class's, but the tallies are read once."""
+        asked = Asked.once(questions)
+        answered = asked.to_answer(cutoffs.numpy())
+        p = self._filter(state, answered, self.tallies.trace(state, asked))
+        self.tallies.trace(state, answered, reads=False)
+        return torch.from_numpy(p)
+
+    def _filter(self, state: State, asked: Asked, tallied: np.ndarray) -> np.ndarray:
         weights = kernels.Weights(
             self.by_scope.numpy(), self.by_question.numpy(), state["ability"].numpy()
         )
-        design = self.design(self.tallies.trace(state, asked))
+        design = self.design(tallied)
         return kernels.trace(weights, state["variance"].numpy(), self.conjunctive, design, asked)
 
     def tables(self) -> dict[str, pd.DataFrame]:
