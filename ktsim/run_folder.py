@@ -1,6 +1,7 @@
 """The files of a run's folder. It holds one run for good: never a second, never half of one."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,13 +15,17 @@ from ktsim.config import Settings
 from ktsim.errors import KtsimError
 from ktsim.files import write_json, write_text
 
+logger = logging.getLogger(__name__)
+
 MODEL = "model.ckpt"
+POLICY = "policy.pt"
+HISTORY = "history.csv"
 RESUME = "resume.ckpt"
 METRICS = "metrics.json"
 REPORT = "report.html"
 ERROR = "error.txt"
 CONFIG, DATA, TABLES = "config.yaml", "data_summary.json", "tables.json"
-_OUTPUTS = (MODEL, RESUME, METRICS, REPORT, TABLES, "history.csv", "parameters", "policies.csv")
+_OUTPUTS = (MODEL, POLICY, RESUME, METRICS, REPORT, TABLES, HISTORY, "parameters", "policies.csv")
 
 
 @dataclass(frozen=True)
@@ -63,15 +68,21 @@ def failures(sweep: Path) -> list[str]:
 
 
 @contextmanager
-def claimed(folder: Path, settings: Settings, data: dict[str, Any]) -> Iterator[bool]:
-    """Take an unused folder, or one that holds this very run. Yields whether that has finished."""
+def claimed(
+    folder: Path, settings: Settings, data: dict[str, Any], last: str = METRICS
+) -> Iterator[bool]:
+    """Take an unused folder, or one that holds this very run. Yields whether that has finished,
+    which its `last` file shows."""
+    finished = (folder / last).exists()
     if any((folder / name).exists() for name in (CONFIG, *_OUTPUTS)):
-        _require_same_run(folder, settings, data)
+        _require_same_run(folder, settings, data, finished)
     else:
         write_json(folder / DATA, data)
         write_text(folder / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+    if finished:
+        logger.info("Skipping %s: this run has finished already.", folder)
     try:
-        yield (folder / METRICS).exists()
+        yield finished
     except KtsimError:
         # A run that failed before it had anything to keep leaves the folder to its mended self.
         if not any((folder / name).exists() for name in _OUTPUTS):
@@ -80,9 +91,11 @@ def claimed(folder: Path, settings: Settings, data: dict[str, Any]) -> Iterator[
         raise
 
 
-def _require_same_run(folder: Path, settings: Settings, data: dict[str, Any]) -> None:
+def _require_same_run(
+    folder: Path, settings: Settings, data: dict[str, Any], finished: bool
+) -> None:
     # An interrupted run may be taken up on another device, or for more epochs.
-    incidental = ["logger"] if (folder / METRICS).exists() else ["logger", "trainer"]
+    incidental = ["logger"] if finished else ["logger", "trainer"]
     try:
         earlier = yaml.safe_load((folder / CONFIG).read_bytes())
         changed = [k for k in settings if earlier.get(k) != settings[k] and k not in incidental]

@@ -1,6 +1,5 @@
 """simulate.py on a dataset: how good is this simulator, and which policy teaches best in it?"""
 
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,6 @@ from ktsim.evaluation.testing import Evaluation
 from ktsim.files import sha256_of, write_table
 from ktsim.simulation.simulator import Simulator
 from ktsim.training.tracking import tracking
-
-logger = logging.getLogger(__name__)
 
 
 def judge(
@@ -45,7 +42,6 @@ def judge(
 
     with run_folder.claimed(folder, settings, summary) as finished:
         if finished:
-            logger.info("Skipping %s: this run has finished already.", folder)
             return
         subject = "policies" if settings.get("policies") else first.name
         name = f"{subject}-{settings['dataset']['name']}-simulate"

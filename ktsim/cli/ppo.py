@@ -1,40 +1,35 @@
 """ktsim-ppo: train a recommender against a checkpoint."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
-import yaml
 
+from ktsim import run_folder
 from ktsim.api import load
 from ktsim.cli.judge import dataset_settings
 from ktsim.config import Settings
 from ktsim.data.datasets import load_dataset
 from ktsim.data.splits import sort_learners
 from ktsim.errors import KtsimError
-from ktsim.files import write_table, write_text
-from ktsim.run_folder import CONFIG
+from ktsim.evaluation.metrics import Metrics
+from ktsim.files import sha256_of, write_table
 from ktsim.training.tracking import tracking
 from ktsim.tutoring.environment import TutoringVectorEnv
 from ktsim.tutoring.ppo import train_ppo
 
 logger = logging.getLogger(__name__)
 
-POLICY = "policy.pt"
-
 
 def run(settings: Settings, folder: Path, sweep: str | None) -> None:
     if not settings["checkpoint"]:
         raise KtsimError("Name a simulator, as in checkpoint=RUN/model.ckpt. train.py makes one.")
-    if any((folder / name).exists() for name in (POLICY, CONFIG, "history.csv")):
-        raise KtsimError(
-            f"{folder} holds another run. Choose a new folder with hydra.run.dir=NAME."
-        )
     path = str(settings["checkpoint"])
     simulator = load(path)
     settings = settings | {"dataset": dataset_settings(settings, {path: simulator})}
     # Only the simulator's own training learners, so that the test learners stay held out.
-    fitted_on, _, _ = sort_learners(
+    fitted_on, _, summary = sort_learners(
         load_dataset(settings["dataset"]),
         simulator.vocabulary,
         simulator.checkpoint.seen,
@@ -48,20 +43,25 @@ def run(settings: Settings, folder: Path, sweep: str | None) -> None:
         actions="skill",
         **settings["environment"],
     )
+    summary["checkpoints"] = [sha256_of(path)]
+    name = f"ppo-{simulator.name}-{settings['dataset']['name']}"
+    with run_folder.claimed(folder, settings, summary, last=run_folder.POLICY) as finished:
+        if not finished:
+            with tracking(settings, folder, name, sweep) as tracker:
+                _train(env, settings, folder, tracker.log)
 
+
+def _train(
+    env: TutoringVectorEnv, settings: Settings, folder: Path, track: Callable[[Metrics], None]
+) -> None:
     history = []
-    with tracking(
-        settings, folder, f"ppo-{simulator.name}-{settings['dataset']['name']}", sweep
-    ) as tracker:
 
-        def on_update(values: dict[str, float]) -> None:
-            logger.info("%9d steps  mean reward %+.4f", *values.values())
-            tracker.log(values)
-            history.append(values)
+    def on_update(values: Metrics) -> None:
+        logger.info("%9d steps  mean reward %+.4f", *values.values())
+        track(values)
+        history.append(values)
 
-        train_ppo(env, seed=settings["seed"], on_update=on_update, **settings["ppo"]).save(
-            folder / POLICY
-        )
-    write_table(folder / "history.csv", [pd.DataFrame(history)])
-    write_text(folder / CONFIG, yaml.safe_dump(settings, sort_keys=False))
-    logger.info("Policy: %s", folder / POLICY)
+    policy = train_ppo(env, seed=settings["seed"], on_update=on_update, **settings["ppo"])
+    write_table(folder / run_folder.HISTORY, [pd.DataFrame(history)])
+    policy.save(folder / run_folder.POLICY)
+    logger.info("Policy: %s", folder / run_folder.POLICY)

@@ -22,6 +22,11 @@ def run(settings: Settings, folder: Path, sweep: str | None) -> None:
         )
     if any(settings[name] is not None for name in ("pretest", "questions", "output")):
         _respond(settings, paths[0], folder)
+    elif (settings["samples"], settings["feedback"]) != (1, "sampled"):
+        raise KtsimError(
+            "samples and feedback are for simulating responses: add questions=FILE. A test on a "
+            "dataset scores both kinds of feedback, and takes evaluation.samples=N."
+        )
     else:
         # Imported here, as simulating responses needs none of the evaluation's libraries.
         from ktsim.cli.judge import judge

@@ -45,7 +45,6 @@ def run(settings: Settings, folder: Path, sweep: str | None) -> float | None:
         return None
     with run_folder.claimed(folder, settings, split.summary) as finished:
         if finished:
-            logger.info("Skipping %s: this run has finished already.", folder)
             metrics = run_folder.Run.read(folder).metrics
         else:
             logger.info("Run folder: %s", folder)
@@ -73,7 +72,7 @@ def _train_and_test(
             "train/best_epoch": fitted.best_epoch + 1
         }
         history = pd.DataFrame(fitted.history).assign(epoch=lambda table: table.index + 1)
-        write_table(folder / "history.csv", [history[["epoch", *history.columns[:-1]]]])
+        write_table(folder / run_folder.HISTORY, [history[["epoch", *history.columns[:-1]]]])
         for table, frame in (parameters := tracer.tables()).items():
             write_table(folder / "parameters" / f"{table}.csv", [frame])
         finish_run(

@@ -79,14 +79,13 @@ def test_ppo_trained_in_a_simulator_teaches_the_true_learners(simulators, demo):
 
 def test_the_commands(command):
     command("train", "model=afm", "task=next_step", *QUICK, "hydra.run.dir=run")
-    command(
-        "ppo",
-        "checkpoint=run/model.ckpt",
-        "num_envs=8",
-        "ppo.steps=600",
-        "logger=csv",
-        "hydra.run.dir=agent",
-    )
+    ppo = "ppo", "checkpoint=run/model.ckpt", "num_envs=8", "logger=csv", "hydra.run.dir=agent"
+    assert "Policy:" in command(*ppo, "ppo.steps=600")
+    assert "finished already" in command(*ppo, "ppo.steps=600")
+    with pytest.raises(SystemExit, match="another run"):
+        command(*ppo, "ppo.steps=700")
+    with pytest.raises(SystemExit, match=r"evaluation\.samples"):
+        command("simulate", "checkpoint=run/model.ckpt", "samples=100")
     Path("mine.py").write_text("def idle(view):\n    return [view.stop] * view.learners\n")
     extra = ["+policies.extra.ppo=agent/policy.pt", "+policies.extra.idle=mine.py:idle"]
     command(
