@@ -35,8 +35,14 @@ def timed(job: Callable[[], Result]) -> tuple[float, Result]:
     return time.perf_counter() - began, result
 
 
+def race(repeats: int, *jobs: Callable[[], object]) -> list[float]:
+    """The best time of each. They take turns, so that a busy spell slows them all."""
+    rounds = [[timed(job)[0] for job in jobs] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 def best_of(repeats: int, job: Callable[[], object]) -> float:
-    return min(timed(job)[0] for _ in range(repeats))
+    return race(repeats, job)[0]
 
 
 def run_python(*arguments: object) -> tuple[float, float, str]:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 import ktsim
-from benchmarks.common import best_of, run_python
+from benchmarks.common import race, run_python
 from benchmarks.speed.jobs import Row, course_log, job, times
 
 READ_AND_FIT = """
@@ -35,30 +36,31 @@ def write(log: pd.DataFrame, path: Path) -> Path:
     return path
 
 
+def _logs() -> Iterator[tuple[str, pd.DataFrame]]:
+    log = course_log(20_000, 100)
+    yield "text ids", log
+    ids = ("learner", "question", "skill")
+    yield "numbers as ids", log.assign(**{name: log[name].cat.codes for name in ids})
+    seconds = np.random.default_rng(0).integers(1_700_000_000, 1_710_000_000, len(log))
+    log = log.assign(time=seconds).sort_values(["learner", "time"])
+    yield "Unix times", log
+    dated = log.assign(time=pd.to_datetime(log["time"], unit="s"))
+    yield "ISO dates, sorted by time", dated.sort_values("time")
+    yield "day-first dates", dated.assign(time=dated["time"].dt.strftime("%d/%m/%Y %H:%M:%S"))
+    yield "ISO dates, rows shuffled", dated.sample(frac=1, random_state=0)
+
+
 @job
 def read_log() -> Iterator[Row]:
-    log = course_log(20_000, 100)
-    timed = log.assign(
-        time=pd.Timestamp("2024-01-01") + pd.to_timedelta(log.index * 7919 % 10**7, "s")
-    )
-    numbered = log.assign(
-        **{name: log[name].cat.codes for name in ("learner", "question", "skill")}
-    )
     with tempfile.TemporaryDirectory() as folder:
-        for what, table in (
-            ("text ids", log),
-            ("numbers as ids", numbered),
-            ("dates, unsorted", timed),
-        ):
+        for what, table in _logs():
             path = write(table, Path(folder) / "log.csv")
-            ours, theirs = (
-                best_of(3, partial(read, path)) for read in (ktsim.read_log, pd.read_csv)
-            )
+            ours, theirs = race(9, partial(ktsim.read_log, path), partial(pd.read_csv, path))
             yield Row(
                 f"read_log, 2 million rows, {what}",
                 f"{ours:.2f} s",
                 f"pandas.read_csv: {theirs:.2f} s",
-                f"{ours / theirs:.2f} of its time",
+                f"{times(ours / theirs)} its time",
             )
 
 

@@ -165,6 +165,46 @@ def test_rows_that_are_no_answers_and_partial_credit_are_counted(read, caplog):
     assert list(read(content, pass_mark=0.5)["correct"]) == [1, 1, 0]
 
 
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%Y-%m-%d %H:%M:%S UTC",
+        " %Y-%m-%d %H:%M:%S.%f ",
+        "%d.%m.%Y %H:%M:%S",
+        "%m/%d/%y %I:%M:%S %p",
+        "%d/%m/%y %H:%M:%S",
+        "%d-%b-%y %H:%M:%S",
+        "%m/%d/%Y %H:%M:%S.%f",
+    ],
+)
+def test_dates_in_any_spelling(spelling):
+    times = pd.Series(pd.date_range("2024-02-01 15:00", periods=60, freq="77777s", unit="us"))
+    log = pd.DataFrame({"learner": "a", "question": "q", "correct": 1, "time": times})
+    written = log.assign(time=times.dt.strftime(spelling)).iloc[[0, *range(59, 0, -1)]]
+    assert read_log(written)["time"].tolist() == times.tolist()
+
+
+@pytest.mark.parametrize("odd", ["13/02/24 10:00", "02/13/2024 10:00", "soon"])
+def test_one_time_spelled_otherwise_is_named(odd):
+    times = ["13/02/2024 10:00"] * 2000
+    times[1234] = odd
+    with pytest.raises(KtsimError, match="row 1234: cannot read the time"):
+        read_log(pd.DataFrame({"learner": "a", "question": "q", "correct": 1, "time": times}))
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.integers(-3, 3)), min_size=1, max_size=40),
+    st.sampled_from([1, 0.5, 2**58, 2**61]),
+)
+def test_each_learners_answers_are_sorted_by_time(answers, unit):
+    log = pd.DataFrame(answers, columns=["learner", "time"]).reset_index(names="question")
+    found = read_log(log.assign(correct=1, time=log["time"] * unit))
+    for learner, own in found.groupby("learner"):
+        places = [at for at, (who, _) in enumerate(answers) if str(who) == learner]
+        assert own["question"].astype(int).tolist() == sorted(places, key=lambda at: answers[at][1])
+
+
 def test_ties_and_blank_times_keep_the_files_order(read):
     log = read("learner,question,correct,time\na,3,1,5\na,4,1,\na,1,1,2\na,2,1,2\n")
     assert list(log["question"]) == ["1", "2", "3", "4"]

@@ -1,12 +1,14 @@
 """From a table in any known layout to one row per answer, in answer order."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ktsim.data.reading.layouts import find_columns, require_columns
 from ktsim.data.reading.loading import load_roles
@@ -58,12 +60,17 @@ def read_log(source: Source, **options: Any) -> pd.DataFrame:
     """
     log = read(source, **options)
     log.report_changes()
-    frame = log.frame.copy(deep=False)
-    frame["correct"] = frame["correct"].astype(np.int64)  # sums of int8 overflow
-    for name in frame.select_dtypes("category"):
-        ids = frame[name].array
-        as_read = log.verbatim.get(name)
-        frame[name] = ids.categories.array.take(ids.codes) if as_read is None else as_read.array
+
+    def spell_out(name: str, column: pd.Series) -> Any:
+        if not isinstance(ids := column.array, pd.Categorical):
+            return column.astype(np.int64) if name == "correct" else column  # sums of int8 overflow
+        if name in log.verbatim:
+            return log.verbatim[name].array
+        return pd.array(pa.array(ids.categories).take(ids.codes), "str")
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = {name: pool.submit(spell_out, name, log.frame[name]) for name in log.frame}
+    frame = pd.DataFrame({name: column.result() for name, column in columns.items()}, copy=False)
     frame.attrs["counts"] = log.counts
     return frame
 

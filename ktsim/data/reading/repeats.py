@@ -53,7 +53,7 @@ def _questions_vary_in_skill(log: pd.DataFrame) -> bool:
     questions, skills = log["question"].array, log["skill"].array.codes
     last_skill = np.zeros(len(questions.categories), skills.dtype)
     last_skill[questions.codes] = skills
-    return bool((last_skill[questions.codes] != skills).any())
+    return bool((last_skill.take(questions.codes) != skills).any())
 
 
 def _runs(rows: pd.DataFrame, names: list[str]) -> np.ndarray:

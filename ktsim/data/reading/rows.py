@@ -27,7 +27,7 @@ class Rows:
         header = {role: self.table.header[self.found.roles[role][0]].strip() for role in self.roles}
         telling = {role: name for role, name in header.items() if role in ("learner", "correct")}
         self._drop(self._all(telling or header), "repeated header")
-        last = [simplify(cell) for cell in self.frame[self.roles].tail(1).to_numpy().ravel()]
+        last = [simplify(cell) for role in self.roles for cell in self.frame[role].array[-1:]]
         if "" in last and any(cell in TOTALS for cell in last):
             self._drop(np.arange(len(self.frame)) == len(self.frame) - 1, "total row")
         if "is_answer" in self.frame:
@@ -67,8 +67,10 @@ class Rows:
         times = read_times(written.reset_index(drop=True), learners, time_format, self._place)
         if blank := int(times.isna().sum()):
             self.counts["with no time, kept after the row above"] = blank
-        order = answer_order(learners, times)
         self.frame = self.frame.assign(time=times.array)
+        if times.is_monotonic_increasing:
+            return
+        order = answer_order(learners, times)
         if (order[1:] < order[:-1]).any():
             self.frame = self.frame.iloc[order]
 

@@ -1,37 +1,43 @@
 """Time and order columns, as values that sort."""
 
+import re
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from ktsim.data.sequences import group_rows
+from ktsim.data.sequences import blocks, group_rows
 from ktsim.errors import KtsimError
 
 BLANKS = ["", ".", "NA", "N/A", "NaN", "nan", "NaT", "null", "NULL", "None"]
+PLAIN_KINDS = (pa.int64(), pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+ARROW_SPELLING = r"(%[dmYyHIMSpbBa]|[^%])+"  # what Arrow reads as pandas does, 20 times faster
+ROWS_PER_BLOCK = 100_000
 
 
 def read_times(
     cells: pd.Series, learners: np.ndarray, time_format: str | None, place: Callable[[int], str]
 ) -> pd.Series:
     """Numbers or UTC dates, missing where a cell is blank."""
-    if cells.dtype.kind in "iufmM":
+    if cells.dtype.kind in "iufmM" or cells.empty:
         return cells
-    text = cells.astype("str").str.strip()
-    text = text.mask(text.isin(BLANKS))
-    if time_format is None:
-        for kind in (pa.int64(), pa.float64(), pa.timestamp("us")):
-            try:
-                pa.array(text.iloc[:1000]).cast(kind)  # a failing cast of all rows is slow
-                return pa.array(text).cast(kind).to_pandas()
-            except pa.ArrowInvalid:
-                continue
-    readings = [
-        _read(text, spelling) for spelling in ([time_format] if time_format else _spellings(text))
-    ]
+    text = cells.astype("str")
+    if time_format is None and (times := _read_plain(text)) is not None:
+        return times
+    text = _in_blocks(_tidy, text)
+    if time_format is None and (times := _read_plain(text)) is not None:
+        return times
+
+    sample = _sample(text.dropna() if text.hasnans else text)
+    spellings = [time_format] if time_format else _spellings(sample.iloc[0])
+    likely = [spelling for spelling in spellings if not _read(sample, spelling).hasnans]
+    readings = [_read_quickly(text, spelling) for spelling in likely or spellings]
     whole = [times for times in readings if times.count() == text.count()]
     if not whole:
         row = int((max(readings, key=pd.Series.count).isna() & text.notna()).argmax())
@@ -60,32 +66,82 @@ def answer_order(learners: np.ndarray, times: pd.Series) -> np.ndarray:
         if times.dtype.kind == "M"
         else times.to_numpy()
     )
-    order = group_rows(learners)
-    keys, learners = keys[order], learners[order]
-    if ((keys[1:] < keys[:-1]) & (learners[1:] == learners[:-1])).any():
-        return order[np.lexsort((keys, learners))]
-    return order
+    order, steps = group_rows(learners), np.diff(learners)
+    if ((steps > 0) | ((steps == 0) & (keys[1:] >= keys[:-1]))).all():
+        return order
+    keys, learners = keys.take(order), learners.take(order)
+    span = int(keys.max()) - int(keys.min()) + 1 if keys.dtype == np.int64 else 2**63
+    if span * (int(learners[-1]) + 1) >= 2**63:
+        return order.take(np.lexsort((keys, learners)))
+    keys -= keys.min()
+    keys += learners * np.int64(span)  # one key sorts five times faster than two
+    return order.take(keys.argsort(kind="stable"))
 
 
-def _spellings(text: pd.Series) -> list[str]:
-    """The formats that the first time may be in: more than one if day and month may swap."""
-    example = text.dropna().iloc[0]
-    if example[:4].isdigit() and example[4:5] == "-":
+def _read_plain(text: pd.Series) -> pd.Series | None:
+    """Numbers or ISO dates, if that is what all cells hold."""
+    sample = pa.array(_sample(text))
+    for kind in PLAIN_KINDS:
+        try:
+            sample.cast(kind)  # a failing cast of all rows is slow
+            times = _in_blocks(partial(pc.cast, target_type=kind), text)
+        except pa.ArrowInvalid:
+            continue
+        return times.dt.tz_localize(None) if times.dtype.kind == "M" else times
+    return None
+
+
+def _tidy(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(cells)
+    is_blank = pc.is_in(cells, pa.array(BLANKS))
+    return pc.if_else(is_blank, None, cells) if pc.any(is_blank).as_py() else cells
+
+
+def _spellings(example: str) -> list[str]:
+    """The formats that a time may be in: more than one if day and month may swap."""
+    if re.match(r"\d{4}-.*[\dZ]$", example):
         return ["ISO8601"]
+    # pandas makes no guess for an afternoon, nor for a year of two digits.
+    example = re.sub(r"(?i)\d+(:[\d:.]+ ?)[AP]M", r"9\1AM", example)
+    example, is_short = re.subn(r"^(\d\d?[./-]\w+[./-])(\d\d)\b", r"\g<1>20\2", example)
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
     spellings = [
-        guess for guess in dict.fromkeys(guesses) if guess and not guess.startswith("%Y/%d")
+        guess.replace("%Y", "%y") if is_short else guess
+        for guess in dict.fromkeys(guesses)
+        if guess and not re.match("%Y.%d", guess)
     ]
     return spellings or ["month first", "day first"]
 
 
+def _read_quickly(text: pd.Series, spelling: str) -> pd.Series:
+    if "%" not in spelling or not re.fullmatch(ARROW_SPELLING, spelling):
+        return _read(text, spelling)
+    times = _in_blocks(partial(pc.strptime, format=spelling, unit="us", error_is_null=True), text)
+    return times.mask(times < np.datetime64("1000"))  # Arrow takes 24 for a year of four digits
+
+
 def _read(text: pd.Series, spelling: str) -> pd.Series:
-    if spelling in ("month first", "day first"):
-        return pd.to_datetime(
-            text, format="mixed", dayfirst=spelling == "day first", errors="coerce", utc=True
-        ).dt.tz_localize(None)
+    is_loose = spelling in ("month first", "day first")
     try:
-        return pd.to_datetime(text, format=spelling, errors="coerce", utc=True).dt.tz_localize(None)
+        return pd.to_datetime(
+            text,
+            format="mixed" if is_loose else spelling,
+            dayfirst=spelling == "day first",
+            errors="coerce",
+            utc=True,
+        ).dt.tz_localize(None)
     except ValueError as error:
         raise KtsimError(f"Bad setting time_format={spelling!r}: {error}.") from None
+
+
+def _sample(text: pd.Series) -> pd.Series:
+    """A few cells from all over. Slices cost nothing, where picking cells copies the column."""
+    return pd.concat(text.iloc[rows][:25] for rows in blocks(len(text), 25 + len(text) // 12))
+
+
+def _in_blocks(convert: Callable[[pa.Array], pa.Array], text: pd.Series) -> pd.Series:
+    cells = pa.chunked_array(pa.array(text))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        parts = pool.map(convert, [cells[rows] for rows in blocks(len(cells), ROWS_PER_BLOCK)])
+        return pa.chunked_array([chunk for part in parts for chunk in part.chunks]).to_pandas()
