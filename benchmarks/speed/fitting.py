@@ -45,36 +45,34 @@ def _recipe_seconds(name: str, epochs: int) -> float:
     seconds = sum(
         timed(lambda: recipes.run_epoch(model, optimiser, sequences))[0] for _ in range(epochs)
     )
-    return seconds * recipes.EPOCHS / epochs
+    return seconds * recipes.EPOCHS[name] / epochs
 
 
-def _against_recipe(recipe: float, *settings: str) -> Iterator[Row]:
-    """The whole command, then its epochs alone."""
-    with tempfile.TemporaryDirectory() as folder:
-        seconds, gigabytes, printed = run_python(
-            "train.py", "dataset=statics", *settings, f"hydra.run.dir={folder}"
-        )
-        auc = json.loads((Path(folder) / "metrics.json").read_text())["test/next/auc"]
-    epochs = [float(taken) for taken in re.findall(r"^epoch .*\(([\d.]+) s\)$", printed, re.M)]
+def _against_recipe(name: str, timed_epochs: int, enough: int) -> Iterator[Row]:
+    """The whole command: stopped once it matches the recipe's AUC, then with default settings."""
+    recipe = _recipe_seconds(name, timed_epochs)
     against = f"the published recipe: {recipe:,.0f} s"
-    for what, taken in (
-        (f"train.py {' '.join(settings)} (AUC {auc:.3f})", seconds),
-        (f"its {len(epochs)} epochs alone", sum(epochs)),
-    ):
-        yield Row(what, f"{taken:.1f} s", against, times(recipe / taken), gigabytes)
+    for settings in ([f"model={name}", f"trainer.max_epochs={enough}"], [f"model={name}"]):
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, gigabytes, printed = run_python(
+                "train.py", "dataset=statics", *settings, f"hydra.run.dir={folder}"
+            )
+            auc = json.loads((Path(folder) / "metrics.json").read_text())["test/next/auc"]
+        what = f"train.py {' '.join(settings)} (AUC {auc:.3f})"
+        yield Row(what, f"{seconds:.1f} s", against, times(recipe / seconds), gigabytes)
+    epochs = [float(taken) for taken in re.findall(r"^epoch .*\(([\d.]+) s\)$", printed, re.M)]
+    what, seconds = f"its {len(epochs)} epochs alone", sum(epochs)
+    yield Row(what, f"{seconds:.1f} s", against, times(recipe / seconds), gigabytes)
 
 
 @job
 def train_dkt_plus() -> Iterator[Row]:
-    recipe = _recipe_seconds("dkt_plus", epochs=3)
-    yield from _against_recipe(recipe, "model=dkt_plus")
-    # Two epochs are the fewest that reach the published AUC, .827, on the validation learners.
-    yield from _against_recipe(recipe, "model=dkt_plus", "trainer.max_epochs=2")
+    yield from _against_recipe("dkt_plus", timed_epochs=3, enough=2)
 
 
 @job
 def train_dkt() -> Iterator[Row]:
-    yield from _against_recipe(_recipe_seconds("dkt", epochs=1), "model=dkt")
+    yield from _against_recipe("dkt", timed_epochs=1, enough=1)
 
 
 @job

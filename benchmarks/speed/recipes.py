@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ktsim.data.sequences import Sequences
 
-EPOCHS = 26  # what the published DKT+ takes on Statics, with early stopping
+EPOCHS = {"dkt_plus": 26, "dkt": 34}  # what they take on Statics, with early stopping
 
 
 class PlainDKTPlus(nn.Module):

@@ -1,7 +1,7 @@
 """Simulation through each interface: the Python API, simulate.py and the environment."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 import ktsim
-from benchmarks.common import best_of, run_python, timed
+from benchmarks.common import best_of, race, run_python, timed
 from benchmarks.speed import recipes
 from benchmarks.speed.jobs import Row, briefly_fitted, course_log, job, rate, times, use_peers
 from ktsim.data.sequences import Sequences
@@ -19,7 +19,10 @@ from ktsim.models.base import select
 from ktsim.models.bayesian.pybkt import import_pybkt
 from ktsim.simulation.rollout import Asker, advance
 
+FAMILIES = ("bkt_f", "ibkt", "dbn", "irt", "best_lr", "dkt", "dkt_plus", "hybrid", "sakt", "akt")
+CLASS = 100_000
 STEPS = 40
+SINGLE_ANSWERS = 400
 DKT_PLUS_FLOP = 2 * (200 * 800 + 200 * 200)  # an answer: the recurrence and the head
 
 
@@ -40,9 +43,10 @@ def batch_speed(model: ktsim.Simulator, log: pd.DataFrame, samples: int, repeats
     )
 
 
-def single_speed(model: ktsim.Simulator) -> float:
-    learner, questions = model.start(), np.resize(model.questions, 400).tolist()
-    return len(questions) / best_of(3, lambda: [learner.answer(question) for question in questions])
+def one_learner(model: ktsim.Simulator) -> Callable[[], object]:
+    """A job of `SINGLE_ANSWERS` answers, one call each."""
+    learner, questions = model.start(), np.resize(model.questions, SINGLE_ANSWERS).tolist()
+    return lambda: [learner.answer(question) for question in questions]
 
 
 @job
@@ -72,7 +76,8 @@ def simulate_dkt_plus() -> Iterator[Row]:
         f"batched history replay: {rate(replayed, 1)}",
         times(speed / replayed),
     )
-    speed, replayed = single_speed(model), STEPS / best_of(3, lambda: recipes.replay(plain, 1))
+    ours, theirs = race(30, one_learner(model), lambda: recipes.replay(plain, 1))
+    speed, replayed = SINGLE_ANSWERS / ours, STEPS / theirs
     yield Row(
         "answer, DKT+, one learner",
         rate(speed, 1),
@@ -115,15 +120,13 @@ def simulate_bkt() -> Iterator[Row]:
 @job
 def class_sizes() -> Iterator[Row]:
     log = course_log(200, 60)
-    for name in ("bkt_f", "dbn", "best_lr", "dkt", "dkt_plus", "hybrid", "sakt"):
+    for name in FAMILIES:
         model = briefly_fitted(log, name)
-        seconds = best_of(
-            2, partial(model.start(100_000).answer, np.resize(model.questions, 100_000))
-        )
+        seconds = best_of(2, partial(model.start(CLASS).answer, np.resize(model.questions, CLASS)))
         yield Row(
-            f"answer, {name}, 100,000 learners",
-            rate(100_000, seconds),
-            f"one learner: {rate(single_speed(model), 1)}",
+            f"answer, {name}, {CLASS:,} learners",
+            rate(CLASS, seconds),
+            f"one learner: {rate(SINGLE_ANSWERS, best_of(5, one_learner(model)))}",
         )
 
 
