@@ -7,4 +7,5 @@ embedding_size: 100
 hidden_size: 200
 dropout: 0.5
 training:
-  learning_rate: 0.012
+  learning_rate: 0.005  # a higher rate learns no more, and simulates less realistic learners
+  decay: 0.03
