@@ -89,7 +89,7 @@ def simulate_dkt_plus() -> Iterator[Row]:
 @job
 def simulate_bkt() -> Iterator[Row]:
     build, log = "compiled" if use_peers() else "as installed", course_log(100, 60)
-    speed, pybkt = batch_speed(briefly_fitted(log, "bkt_f"), log, 2500), import_pybkt()
+    speed, pybkt = batch_speed(briefly_fitted(log, "bkt_f"), log, 2500, 10), import_pybkt()
     peer, rng = pybkt.Model(seed=0, num_fits=1, parallel=False), np.random.default_rng(0)
     peer.fit(
         data=pd.DataFrame(
