@@ -55,13 +55,35 @@ class Asked(NamedTuple):
         flat = questions.rows, np.zeros(count, np.float32), np.arange(count + 1)
         return cls(bank.question, bank.skills, bank.skill_counts, *flat)
 
+    @classmethod
+    def in_lists(cls, questions: Questions, lists: Sequences | None) -> "Asked":
+        """`questions` has the items of the lists, or else one for each learner."""
+        if lists is None:
+            return cls.once(questions)
+        bank, flat = questions.bank, (questions.rows, lists.waits, lists.offsets)
+        return cls(bank.question, bank.skills, bank.skill_counts, *flat)
+
 
 def forcing(answers: np.ndarray) -> np.ndarray:
     """The cutoffs that make these the answers, whatever their chance."""
     return _FORCING.take(answers)
 
 
-class Compiled(Tracer):
+class HasKernel(Tracer):
+    """On the CPU, the loop leaves a step or whole lists to one call."""
+
+    @abstractmethod
+    def answer(
+        self,
+        state: State,
+        questions: Questions,
+        cutoffs: np.ndarray,
+        lists: Sequences | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """P(correct) and the answer on each of the questions, which moves the state on."""
+
+
+class Compiled(HasKernel):
     """A subclass writes two inlined functions of (model, asked, learner, row): the chance of a
     right answer, and the update by an answer. Its two kernels hand them to the loops below, so
     whole sequences, single steps and rollouts cannot disagree."""
@@ -73,6 +95,15 @@ class Compiled(Tracer):
     @abstractmethod
     def run(self, state: State, asked: Asked, cutoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`each_answer`, on the state's arrays."""
+
+    def answer(
+        self,
+        state: State,
+        questions: Questions,
+        cutoffs: np.ndarray,
+        lists: Sequences | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.run(state, Asked.in_lists(questions, lists), cutoffs)
 
     def predict(self, state: State, questions: Questions) -> Tensor:
         return torch.from_numpy(self.chances(state, Asked.once(questions)))

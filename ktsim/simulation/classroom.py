@@ -10,6 +10,7 @@ from torch import Tensor
 from ktsim.data.sequences import Bank, blocks
 from ktsim.errors import KtsimError
 from ktsim.models.base import (
+    CPU,
     Questions,
     State,
     Tracer,
@@ -19,7 +20,7 @@ from ktsim.models.base import (
     on_device,
     select,
 )
-from ktsim.models.compiled import Asked, Compiled
+from ktsim.models.compiled import Compiled, HasKernel
 from ktsim.threads import in_threads
 
 Feedback = Literal["sampled", "threshold"]
@@ -50,8 +51,11 @@ class Asker:
     def __init__(self, tracer: Tracer, bank: Bank) -> None:
         self.tracer, self.bank, self.device = tracer, bank, tracer.device
         self.learners_per_block = tracer.learners_per_block
+        on_cpu = self.device == CPU
+        self.kernel = tracer.answer if isinstance(tracer, HasKernel) and on_cpu else None
+        is_cheap = len(bank) <= LARGEST_DESCRIBED_BANK or isinstance(tracer, Compiled)
         with torch.inference_mode():
-            self.table = tracer.describe(bank) if len(bank) <= LARGEST_DESCRIBED_BANK else None
+            self.table = tracer.describe(bank) if is_cheap else None
 
     def __call__(self, items: np.ndarray) -> Questions:
         if self.table is None:
@@ -162,8 +166,8 @@ class Classroom:
 
     def _answer(self, state: State, items: np.ndarray, cutoffs: np.ndarray) -> Any:
         tracer, questions = self.tracer, self.ask(items)
-        if isinstance(tracer, Compiled):
-            return tracer.run(state, Asked.once(questions), cutoffs)
+        if self.ask.kernel:
+            return self.ask.kernel(state, questions, cutoffs)
         questions.kept = {}
         p = tracer.predict(state, questions)
         answers = is_right(p, on_device(cutoffs, self.ask.device)).view(torch.int8)

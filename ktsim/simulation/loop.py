@@ -10,7 +10,7 @@ import torch
 
 from ktsim.data.sequences import Sequences, blocks
 from ktsim.models.base import State, Tracer, select
-from ktsim.models.compiled import Asked, Compiled, forcing
+from ktsim.models.compiled import forcing
 from ktsim.simulation.classroom import STOP, Answers, Asker, Choice, Classroom
 from ktsim.threads import in_threads
 
@@ -74,8 +74,8 @@ class FixedList:
 
 def follow(ask: Asker, state: State, plans: Sequences, cutoffs: np.ndarray) -> Answers:
     """Let each learner answer their list, in place. Cutoffs and results are flat, as the lists."""
-    if isinstance(ask.tracer, Compiled):
-        return Answers(*ask.tracer.run(state, Asked.of(plans), cutoffs))
+    if ask.kernel:
+        return Answers(*ask.kernel(state, ask(plans.items), cutoffs, plans))
     tutor, flat = FixedList(plans), Answers(np.empty_like(cutoffs), np.empty_like(plans.answers))
     luck = (cutoffs[tutor.rows(step)] for step in count())
     for step, (choice, answers) in enumerate(lessons(Classroom(ask, state), tutor, _UNUSED, luck)):
@@ -95,7 +95,7 @@ def take_in(ask: Asker, state: State, sequences: Sequences) -> State:
 
     def on_block(rows: slice) -> None:
         block, given = select(state, rows), sequences.select(rows)
-        if isinstance(ask.tracer, Compiled):
+        if ask.kernel:
             follow(ask, block, given, forcing(given.answers))
         else:
             for _ in replay(Classroom(ask, block), given):
