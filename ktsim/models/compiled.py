@@ -1,8 +1,9 @@
 """Models whose arithmetic is a Numba kernel, so cheap that a step in Python would dwarf it."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
@@ -23,8 +24,20 @@ _FORCING = np.array([np.inf, -np.inf], np.float32)
 
 def kernel(function: Function) -> Function:
     """Compile once, keep on disk, and release the interpreter lock so that threads help."""
-    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
-    return cast(Function, jit(function))
+    jit = partial(numba.njit, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+    try:
+        return cast(Function, jit(cache=True)(function))
+    except RuntimeError:  # neither the install nor the home folder can be written to
+        _say_uncached()
+        return cast(Function, jit()(function))
+
+
+@cache
+def _say_uncached() -> None:
+    logging.getLogger(__name__).warning(
+        "There is no place to keep compiled code, so each process compiles its own. To save that "
+        "time, set NUMBA_CACHE_DIR to a folder that you can write to."
+    )
 
 
 def inlined(function: Function) -> Function:
