@@ -9,5 +9,5 @@ hydra:
   sweep:
     dir: runs/${oc.env:KTSIM_SWEEP}
   callbacks:
-    finish:
-      _target_: ktsim.cli.main.FinishSweep
+    sweep:
+      _target_: ktsim.cli.sweeps.NoteFolder

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ktsim.api import fit, from_pybkt, load
     from ktsim.contract import check_model
     from ktsim.data.reading.log import read_log
+    from ktsim.models.bayesian.pybkt import import_pybkt
     from ktsim.simulation.learners import Learners
     from ktsim.simulation.simulator import Simulator
 
@@ -26,6 +27,7 @@ __all__ = [
     "check_model",
     "fit",
     "from_pybkt",
+    "import_pybkt",
     "load",
     "read_log",
 ]
@@ -35,6 +37,7 @@ _HOMES = {
     "check_model": "ktsim.contract",
     "fit": "ktsim.api",
     "from_pybkt": "ktsim.api",
+    "import_pybkt": "ktsim.models.bayesian.pybkt",
     "load": "ktsim.api",
     "read_log": "ktsim.data.reading.log",
     "Learners": "ktsim.simulation.learners",

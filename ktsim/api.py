@@ -39,6 +39,7 @@ def fit(
     and parameters the fit goes on from.
     """
     from ktsim.training.fit import train
+    from ktsim.training.hardware import check_trainer
     from ktsim.training.warm_start import split_after, warm_settings
 
     named = [group for group in ("task", "trainer") if isinstance(settings.get(group), str)]
@@ -55,6 +56,7 @@ def fit(
     config["dataset"], config["split"]["test"] = None, 0.0
     override(config, {name: settings.pop(name) for name in _RUN_SETTINGS if name in settings})
     override(config["model"], settings)
+    check_trainer(config["trainer"])
     table = read(log, **reading)
     table.report_changes()
     split = split_after(earlier, Dataset(table), **config["split"])

@@ -4,7 +4,7 @@ import io
 import pickle
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -18,14 +18,14 @@ from ktsim.config import Settings
 from ktsim.data.clock import Clock
 from ktsim.data.sequences import Bank
 from ktsim.data.vocabulary import Vocabulary
-from ktsim.errors import KtsimError
+from ktsim.errors import KtsimError, is_out_of_memory
 from ktsim.files import StrPath, as_path, atomic
 from ktsim.fingerprint import fingerprint_of
 from ktsim.habits.kept import KeptHabits
 from ktsim.migration import from_format_1
 from ktsim.models.base import Tracer
 from ktsim.registry import build_tracer, family_named, name_of
-from ktsim.split_file import fitted_learners, read_split
+from ktsim.split_file import learners_beside
 
 FORMAT_VERSION = 2
 # The other settings are about the machine and the user: where it ran, and who tracked it.
@@ -36,10 +36,14 @@ SAVED_SETTINGS = ("model", "dataset", "split", "seed", "task", "early_stopping",
 class Checkpoint:
     tracer: Tracer
     settings: Settings
-    # Never saved. Known after a fit, or from the split.csv beside the file; else None.
-    fitted_learners: pd.Index | None = None
+    fitted_on: pd.Index | Callable[[], pd.Index | None] | None = None  # learners, or their reader
     former_fingerprint: str | None = None  # from before a migration changed the weights
     habits: KeptHabits | None = None  # of the training log's tutor
+
+    @cached_property
+    def fitted_learners(self) -> pd.Index | None:
+        """Never saved. Known after a fit, or from the split.csv beside the file; else None."""
+        return self.fitted_on() if callable(self.fitted_on) else self.fitted_on
 
     @cached_property
     def fingerprint(self) -> str:
@@ -74,7 +78,15 @@ class Checkpoint:
     @classmethod
     def load(cls, path: StrPath) -> "Checkpoint":
         path = as_path(path)
-        content = read_saved(path, "checkpoint")
+        learners, content = learners_beside(path), read_saved(path, "checkpoint")
+        with undamaged(path):
+            name = str(content["model"])
+        # This imports the model's code, whose faults are not the file's.
+        if (family := family_named(name)) is None:
+            raise KtsimError(
+                f"{path} holds the model {name!r:.100}, which ktsim does not know. Install the "
+                "package that registers it, or import its class before loading."
+            )
         with undamaged(path):
             words, settings = content["vocabulary"], content["config"]
             vocabulary = Vocabulary(
@@ -85,24 +97,21 @@ class Checkpoint:
                 words["rights"].numpy(),
                 words["clock"] and Clock(**words["clock"]),
             )
-            if (family := family_named(content["model"])) is None:
-                raise KtsimError(
-                    f"{path} holds the model {content['model']!r:.100}, which ktsim does not know. "
-                    "Install the package that registers it, or import its class before loading."
-                )
             fingerprint = content["fingerprint"]
             habits = content["habits"] and KeptHabits.from_plain(content["habits"])
             with torch.random.fork_rng(devices=[]):
                 tracer = build_tracer(family, settings["model"], vocabulary)
             tracer.load_state_dict(content["weights"])
-        parts = read_split(path)
-        learners = None if parts is None else fitted_learners(parts)
         return cls(tracer.eval(), settings, learners, fingerprint, habits)
 
 
 def save_plain(path: StrPath, content: dict[str, Any]) -> None:
     with atomic(path) as partial, partial.open("wb") as file:
-        torch.save(content, file)
+        try:
+            torch.save(content, file)
+        except RuntimeError as error:
+            # A failed write makes torch fail again as it closes the archive, which hides the cause.
+            raise error.__context__ or error from None
 
 
 def write_saved(path: StrPath, kind: str, content: dict[str, Any]) -> None:
@@ -126,8 +135,8 @@ def saved_bytes(kind: str, content: dict[str, Any]) -> bytes:
 def read_saved(source: StrPath | bytes, kind: str) -> dict[str, Any]:
     path = "The data" if isinstance(source, bytes) else as_path(source)
     content = None
+    saved = source if isinstance(source, bytes) else _archive_at(Path(path))
     try:
-        saved = source if isinstance(source, bytes) else _archive_at(Path(path))
         # torch does not check the archive's checksums, and a flipped bit would go unnoticed.
         with (
             zipfile.ZipFile(io.BytesIO(saved)) as archive,
@@ -135,8 +144,6 @@ def read_saved(source: StrPath | bytes, kind: str) -> dict[str, Any]:
         ):
             if archive.testzip() is None:
                 content = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
-    except KtsimError:
-        raise
     except (
         OSError,
         EOFError,
@@ -144,8 +151,9 @@ def read_saved(source: StrPath | bytes, kind: str) -> dict[str, Any]:
         ValueError,
         zipfile.BadZipFile,
         pickle.UnpicklingError,
-    ):
-        pass
+    ) as error:
+        if is_out_of_memory(error):
+            raise
     if not isinstance(content, dict) or content.get("ktsim") != kind:
         raise KtsimError(
             f"{path} is no ktsim {kind}, or is damaged. Give a file that ktsim saved as one."
@@ -166,10 +174,14 @@ def _labelled(kind: str, content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _archive_at(path: Path) -> bytes:
-    if not path.is_file():
-        hint = f"Did you mean {path / 'model.ckpt'}?" if path.is_dir() else "Check the path."
-        raise KtsimError(f"{path}: no such file. {hint}")
-    return path.read_bytes() if zipfile.is_zipfile(path) else b""
+    try:
+        if not path.is_file():
+            hint = f"Did you mean {path / 'model.ckpt'}?" if path.is_dir() else "Check the path."
+            raise KtsimError(f"{path}: no such file. {hint}")
+        with path.open("rb") as file:
+            return path.read_bytes() if zipfile.is_zipfile(file) else b""
+    except OSError as error:
+        raise KtsimError(f"Cannot read {path}: {error.strerror}. Check who may read it.") from None
 
 
 def _without_paths(settings: Settings) -> Settings:
@@ -187,6 +199,8 @@ def undamaged(path: StrPath) -> Iterator[None]:
     try:
         yield
     except (KeyError, TypeError, AttributeError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise
         raise KtsimError(
             f"{path} is damaged ({error!r:.100}). Copy it again, or train anew."
         ) from None

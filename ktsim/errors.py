@@ -29,6 +29,12 @@ class KtsimError(ValueError):
     """Bad input or a bad setting. The message names the place and the remedy."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch says so in a RuntimeError."""
+    said = re.search("can't allocate memory|out of memory|bad_alloc", str(error))
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and bool(said))
+
+
 def listing(values: Iterable[object], most: int = 8) -> str:
     """Quote the first few values for a message."""
     quoted = [repr(str(value)[:60]) for value in values]

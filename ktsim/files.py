@@ -1,13 +1,16 @@
 """Users' paths, and writing outputs: atomically, and so that a spreadsheet reads text as text."""
 
+import errno
+import functools
 import hashlib
 import json
 import math
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,9 @@ StrPath = str | os.PathLike[str]
 # that the guard can be taken off again without ambiguity.
 _FORMULA = r"'*[=+\-@\t\r]"
 _NEEDS_GUARD = re.compile(rf"(?![+-]?\d*\.?\d*$){_FORMULA}")
+_PARTIAL = re.compile(r"\.(.+)\.[0-9a-f]{8}\.partial")
+_STARTED = time.time()
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def as_path(path: StrPath) -> Path:
@@ -31,12 +37,13 @@ def as_path(path: StrPath) -> Path:
 
 
 @contextmanager
-def atomic(path: StrPath) -> Iterator[Path]:
+def atomic(path: StrPath, elsewhere: str = "choose another place") -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` once the block has succeeded."""
     target = as_path(path)
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        _clear_leftovers(target)
         try:
             yield partial
             partial.replace(target)
@@ -44,7 +51,27 @@ def atomic(path: StrPath) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         reason = error.strerror or error
-        raise KtsimError(f"Cannot write {target}: {reason}. Choose another place.") from None
+        remedy = f"make room, or {elsewhere}" if error.errno in _NO_ROOM else elsewhere
+        raise KtsimError(
+            f"Cannot write {target}: {reason}. {remedy[0].upper()}{remedy[1:]}."
+        ) from None
+
+
+def _clear_leftovers(target: Path) -> None:
+    """What a killed process had written of this file. One that is alive may be writing it too,
+    but then its file has changed since this process started."""
+    with suppress(OSError):
+        for leftover in _partials_in(target.parent.absolute()).pop(target.name, []):
+            if leftover.stat().st_mtime < _STARTED:
+                leftover.unlink()
+
+
+@functools.cache  # a folder may hold a file for each of very many learners
+def _partials_in(folder: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for match in filter(None, map(_PARTIAL.fullmatch, os.listdir(folder))):
+        found.setdefault(match[1], []).append(folder / match[0])
+    return found
 
 
 def refuse_overwriting(output: StrPath, inputs: Iterable[object], overwrite: bool) -> None:

@@ -2,8 +2,9 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -124,22 +125,42 @@ def claimed(
     """Take an unused folder, or one that holds this very run. Yields whether that has finished,
     which its `last` file shows. `data` gains the hashes of the input files."""
     data["inputs"] = hash_inputs(settings, data)
-    finished = (folder / last).exists()
-    if any((folder / name).exists() for name in (CONFIG, SPLIT, *_OUTPUTS)):
-        _require_same_run(folder, settings, data, finished)
-    else:
-        write_json(folder / DATA, data)
-        write_text(folder / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
-    if finished:
-        logger.info("Skipping %s: this run has finished already.", folder)
-    try:
-        yield finished
-    except KtsimError:
-        # A run that failed before it had anything to keep leaves the folder to its mended self.
-        if not any((folder / name).exists() for name in _OUTPUTS):
-            for name in (CONFIG, DATA, SPLIT, TIMING, WANDB_RUN):
-                (folder / name).unlink(missing_ok=True)
-        raise
+    with _one_at_a_time(folder):
+        finished = (folder / last).exists()
+        if any((folder / name).exists() for name in (CONFIG, SPLIT, *_OUTPUTS)):
+            _require_same_run(folder, settings, data, finished)
+        else:
+            write_json(folder / DATA, data)
+            text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+            write_text(folder / CONFIG, text)
+        if finished:
+            logger.info("Skipping %s: this run has finished already.", folder)
+        try:
+            yield finished
+        except Exception:
+            # A run that failed before it had anything to keep leaves the folder to its mended self.
+            if not any((folder / name).exists() for name in _OUTPUTS):
+                for name in (CONFIG, DATA, SPLIT, TIMING, WANDB_RUN):
+                    (folder / name).unlink(missing_ok=True)
+            raise
+
+
+@contextmanager
+def _one_at_a_time(folder: Path) -> Iterator[None]:
+    """srun may start several copies of a command. The lock ends with its process, even a killed
+    one. Windows and some network file systems have none."""
+    with ExitStack() as held:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            folder.mkdir(parents=True, exist_ok=True)
+            held.callback(os.close, handle := os.open(folder, os.O_RDONLY))
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                logger.info("Waiting for another process, which is at work in %s.", folder)
+                fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
 
 
 def _require_same_run(

@@ -4,6 +4,9 @@ Files get copied between folders, so checksums.json records which two belong tog
 """
 
 import json
+import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -41,6 +44,24 @@ def read_split(checkpoint: StrPath) -> pd.DataFrame | None:
 def fitted_learners(parts: pd.DataFrame) -> pd.Index:
     """Validation learners count, as they chose the weights."""
     return pd.Index(parts.loc[parts["part"] != "test", "learner"], dtype="str").unique()
+
+
+def learners_beside(checkpoint: Path) -> Callable[[], pd.Index | None]:
+    """A reader of the fitted learners of the file as it is now. Most uses never ask for them."""
+    return partial(_learners_of, Path(os.path.realpath(checkpoint)), _version_of(checkpoint))
+
+
+def _learners_of(checkpoint: Path, version: tuple[int, ...]) -> pd.Index | None:
+    parts = read_split(checkpoint) if _version_of(checkpoint) == version else None
+    return None if parts is None else fitted_learners(parts)
+
+
+def _version_of(file: Path) -> tuple[int, ...]:
+    try:
+        status = file.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _is_recorded(folder: Path, role: str, file: Path) -> bool:

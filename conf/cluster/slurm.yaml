@@ -6,7 +6,9 @@ defaults:
 hydra:
   launcher:
     timeout_min: 120
+    max_num_timeout: 10  # a job that runs out of time is requeued, and resumes
     cpus_per_task: 4
     mem_gb: 8
     nodes: ${oc.select:trainer.num_nodes,1}
     tasks_per_node: ${trainer.devices}
+    gpus_per_node: ${ktsim.gpus:${trainer.accelerator},${trainer.devices}}

@@ -1,6 +1,7 @@
 """ktsim-bench: score a model's answers to "what if"."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ SUMMARY = "summary.csv"
 
 def run(settings: Settings, folder: Path, sweep: str | None) -> None:
     if (folder / SUMMARY).exists():
-        if sweep:
+        if sweep or folder.name == os.environ["KTSIM_RUN"]:  # named after this very command
             logger.info("Already finished: %s", folder)
             return
         raise KtsimError(f"{folder} holds a finished bench. Choose another hydra.run.dir.")

@@ -5,10 +5,8 @@ import time
 from pathlib import Path
 
 import pandas as pd
-from lightning_fabric.plugins.environments import SLURMEnvironment
-from lightning_fabric.utilities import rank_zero_only
 
-from ktsim import run_folder
+from ktsim import run_folder, slurm
 from ktsim.cli.finish import finish_run, write_rows
 from ktsim.cli.start_from import load_start
 from ktsim.config import Settings
@@ -23,6 +21,7 @@ from ktsim.files import write_json, write_table
 from ktsim.models.base import Tracer
 from ktsim.split_file import write_split
 from ktsim.training.fit import Fitted, train
+from ktsim.training.hardware import check_trainer, is_first_process, is_parallel
 from ktsim.training.tracking import Tracker, run_name, tracking
 from ktsim.training.warm_start import split_after
 
@@ -31,10 +30,10 @@ logger = logging.getLogger(__name__)
 
 def run(settings: Settings, folder: Path, sweep: str | None) -> float | None:
     """Returns what a search should minimise: the monitored score, negated if higher is better."""
-    writes = rank_zero_only(lambda: True, default=False)()
-    if not writes:
+    check_trainer(trainer := settings["trainer"])
+    if not (writes := is_first_process(trainer)):
         logging.getLogger("ktsim").setLevel(logging.ERROR)
-    if sweep and settings["trainer"].get("strategy") == "ddp" and not SLURMEnvironment.detect():
+    if sweep and is_parallel(trainer) and slurm.copies() == 1 and trainer["devices"] != 1:
         raise KtsimError(
             "trainer=ddp cannot start its processes inside a local sweep. Drop -m, or use "
             "cluster=slurm."

@@ -121,7 +121,7 @@ def _download(url: str, path: Path, checksum: str) -> None:
         raise KtsimError(f"Cannot download {url} ({error}). {remedy}") from None
     if _blob_id(content) != checksum:
         raise KtsimError(f"{url} arrived damaged: its checksum differs. {remedy}")
-    with atomic(path) as partial:
+    with atomic(path, "set KTSIM_DATA to another folder") as partial:
         partial.write_bytes(content)
 
 

@@ -1,7 +1,9 @@
-"""What happens after each epoch: early stopping, and progress."""
+"""What happens after each epoch: early stopping, and progress. And how a fit is stopped."""
 
 import logging
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -65,6 +67,22 @@ class KeepBest(pl.Callback):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+
+
+class LeaveSigterm(pl.Callback):
+    """Gives SIGTERM back to the program. Lightning's handler would exit with status 0, even where
+    a launcher ignores the signal in order to requeue the job."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread() and self.handler is not None:
+            signal.signal(signal.SIGTERM, self.handler)
+
+    def on_exception(self, trainer: pl.Trainer, *_: Any) -> None:
+        if trainer.strategy.launcher:  # the processes that this one has started
+            trainer.strategy.launcher.kill(signal.SIGTERM)
 
 
 class Progress(pl.Callback):

@@ -1,6 +1,8 @@
 """Training by gradient steps, under Lightning."""
 
 import logging
+import os
+import signal
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,13 +13,17 @@ import pytorch_lightning as pl
 import torch
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.plugins import TorchCheckpointIO
+from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 
+from ktsim import slurm
 from ktsim.checkpoint import save_plain
 from ktsim.config import Settings
 from ktsim.errors import KtsimError
 from ktsim.evaluation.metrics import Metrics
 from ktsim.run_folder import RESUME
-from ktsim.training.callbacks import KeepBest, Progress
+from ktsim.training import hardware
+from ktsim.training.callbacks import KeepBest, LeaveSigterm, Progress
 from ktsim.training.modules import GradientDescent
 
 logger = logging.getLogger(__name__)
@@ -32,30 +38,36 @@ def descend(
 ) -> tuple[list[Metrics], int]:
     """Leaves the best weights in `module.tracer`. Returns each epoch's scores, and the best one."""
     best = KeepBest(on_best, **settings["early_stopping"])
-    callbacks = [best, Progress(on_epoch), *([_SaveForResume(folder)] if folder else [])]
+    callbacks = [LeaveSigterm(), best, Progress(on_epoch)]
+    callbacks += [_SaveForResume(folder)] if folder else []
     with _quiet():
         trainer = _trainer(settings["trainer"], callbacks)
         _announce(trainer, settings)
         resume = folder / RESUME if folder and (folder / RESUME).exists() else None
         if resume:
             logger.info("Resuming from %s", resume)
-        trainer.fit(module, ckpt_path=resume, weights_only=True)
+        try:
+            trainer.fit(module, ckpt_path=resume, weights_only=True)
+        except SIGTERMException:  # it came just before `LeaveSigterm` could act
+            raise SystemExit(128 + signal.SIGTERM) from None
+        except SystemExit as error:
+            if isinstance(error.__context__, KeyboardInterrupt):  # Lightning exits on Ctrl-C
+                raise error.__context__ from None
+            raise
     module.tracer.load_state_dict(best.weights)
     module.tracer.eval().move_to(trainer.strategy.root_device)
     return best.history, best.best_epoch
 
 
 def _trainer(settings: Settings, callbacks: list[pl.Callback]) -> pl.Trainer:
-    if not isinstance(settings["max_epochs"], int) or settings["max_epochs"] < 1:
-        raise KtsimError(
-            f"Bad setting trainer.max_epochs={settings['max_epochs']}: give 1 or more."
-        )
+    # In a Slurm job, Lightning resumes from any hpc_ckpt_N.ckpt in its root, whoever left it.
+    chosen = {"accelerator": hardware.accelerator(settings), "default_root_dir": os.devnull}
     try:
         return pl.Trainer(
-            **settings,
+            **settings | chosen,
             callbacks=callbacks,
             logger=False,
-            plugins=[_AtomicIO()],
+            plugins=[_AtomicIO(), *_cluster(settings)],
             num_sanity_val_steps=0,
             reload_dataloaders_every_n_epochs=1,
             use_distributed_sampler=False,
@@ -68,12 +80,27 @@ def _trainer(settings: Settings, callbacks: list[pl.Callback]) -> pl.Trainer:
         raise KtsimError(f"Bad trainer setting: {reason} Try trainer=cpu.") from None
 
 
+def _cluster(settings: Settings) -> list[Any]:
+    """Left to itself, Lightning takes each task that a Slurm job may run for one of the fit's."""
+    if hardware.is_started_by_srun(settings):
+        return [SLURMEnvironment(auto_requeue=False)]
+    if not hardware.is_parallel(settings) or (slurm.job_id() and "RANK" not in os.environ):
+        return [LightningEnvironment()]
+    return []
+
+
 def _announce(trainer: pl.Trainer, settings: Settings) -> None:
     where = f"{torch.get_num_threads()} thread(s)"
     if trainer.world_size > 1:
         where += f" in each of {trainer.world_size} processes"
     device = trainer.strategy.root_device.type
     logger.info("Fitting %s on %s (%s)", settings["model"]["name"], where, device)
+    if (
+        device == "cpu"
+        and settings["trainer"]["accelerator"] == "auto"
+        and torch.cuda.is_available()
+    ):
+        logger.info("There is a GPU too, which the trainer gpu uses.")
 
 
 class _AtomicIO(TorchCheckpointIO):

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from lightning_fabric.utilities import rank_zero_only
 
 from ktsim.checkpoint import Checkpoint
 from ktsim.config import Settings
@@ -24,8 +23,7 @@ from ktsim.registry import build_tracer, family_of
 from ktsim.run_folder import MODEL
 from ktsim.split_file import fitted_learners, tie_to_split
 from ktsim.training.carrying import carry_over
-from ktsim.training.descent import descend
-from ktsim.training.modules import GradientDescent
+from ktsim.training.hardware import is_first_process
 from ktsim.training.validation import Validation
 from ktsim.training.warm_start import graph_of, require_same_clock
 
@@ -55,9 +53,8 @@ def train(
     model, seed, learners = settings["model"], settings["seed"], fitted_learners(split.parts)
     habits = KeptHabits.of(split.vocabulary, split.train)
 
-    @rank_zero_only
     def save() -> None:
-        if folder:
+        if folder and is_first_process(settings["trainer"]):
             Checkpoint(tracer, settings, learners, habits=habits).save(folder / MODEL)
             tie_to_split(folder / MODEL)
 
@@ -79,6 +76,10 @@ def train(
             tracer.set_graph(edges)
         tracer.prepare(split.train)
         if isinstance(tracer, Network):
+            # Imported here, as Lightning takes longer to import than most other models to fit.
+            from ktsim.training.descent import descend
+            from ktsim.training.modules import GradientDescent
+
             if earlier:
                 carry_over(earlier, tracer, model, split.train)
             module = GradientDescent(tracer, split.train, validation, seed, **model["training"])

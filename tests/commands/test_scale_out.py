@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from ktsim.training.fit import train
 from tests.commands.test_train import DKT, run_script
 from tests.helpers import QUICK, metrics_in
 
@@ -75,27 +76,29 @@ def test_submitit(tmp_path, command):
     assert launcher["_target_"].endswith("SlurmLauncher") and launcher["cpus_per_task"] == 4
 
 
-def test_search_maximises_a_validation_auc(command):
+@pytest.mark.usefixtures("no_charts")
+def test_a_stored_search_maximises_past_a_failed_trial_and_goes_on(command, monkeypatch):
     search = [
-        "search=optuna",
-        "hydra.sweeper.n_trials=3",
-        "model.penalty=tag(log,interval(0.1,1000))",
+        *("search=optuna", "-m", "hydra.sweep.dir=search", "hydra.sweeper.n_trials=3"),
+        *("hydra.sweeper.storage=sqlite:///trials.db", "hydra.sweeper.study_name=penalty"),
+        *("model=irt", "model.penalty=tag(log,interval(0.1,1000))", "task=next_step", *QUICK),
+        *("early_stopping.monitor=val/next/auc", "evaluation.practice_skills=0"),
     ]
-    command(
-        "train",
-        "-m",
-        *search,
-        "model=irt",
-        "task=next_step",
-        "early_stopping.monitor=val/next/auc",
-        *QUICK,
-        "hydra.sweep.dir=search",
-    )
-    aucs = [metrics_in(f"search/{trial}")["val/next/auc"] for trial in range(3)]
-    assert len(set(aucs)) == 3
-    assert yaml.safe_load(Path("search/optimization_results.yaml").read_text())[
-        "best_value"
-    ] == -max(aucs)
+    faults = [ZeroDivisionError("a fault")]
+
+    def faulty(*given, **named):
+        if faults:
+            raise faults.pop()
+        return train(*given, **named)
+
+    monkeypatch.setattr("ktsim.cli.train.train", faulty)
+    with pytest.raises(SystemExit, match=r"(?s)1 job\(s\) failed.*ZeroDivisionError: a fault"):
+        command("train", *search)
+    assert pd.read_csv("search/report.csv")["runs"].sum() == 2
+    command("train", *search, "hydra.sweeper.n_trials=2", "hydra.sweeper.sampler.seed=1")
+    aucs = {metrics_in(path.parent)["val/next/auc"] for path in Path().rglob("metrics.json")}
+    best = yaml.safe_load(Path("search/optimization_results.yaml").read_text())["best_value"]
+    assert len(aucs) == 4 and best == -max(aucs)
 
 
 def test_two_processes_count_each_row_once_and_one_writes(tmp_path, command, monkeypatch):

@@ -54,7 +54,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(command, monkeypatch):
             raise KeyboardInterrupt
         return step(self, batch)
 
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
         patch.setattr(GradientDescent, "training_step", interrupted)
         command("train", *DKT, "hydra.run.dir=parts")
     assert ktsim.load("parts/model.ckpt").name == "dkt"
@@ -111,6 +111,7 @@ def test_short_data_skips_a_task(command):
         (["model.size=3"], "Could not override 'model.size'"),
         (["model=dkt", "model.embedding=both"], "embedding='both'.*'question', 'skill' or 'joint'"),
         (["model.training.learning_rate=-1"], "learning_rate=-1"),
+        (["+trainer.precision=bf16-mixed"], "precision=bf16-mixed.*32 bits"),
         (["seed=x"], "seed='x'"),
         (["dataset=file"], "Add dataset.path"),
         (["dataset=file", "dataset.path=nowhere.csv"], "nowhere.csv: no such file"),

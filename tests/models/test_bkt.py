@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 
 import ktsim
 from ktsim.models.bayesian import hmm
-from ktsim.models.bayesian.pybkt import import_pybkt
 from ktsim.models.bayesian.runs import grow
 from tests.helpers import bkt_with, table_of
 
@@ -192,7 +191,7 @@ def test_a_pybkt_model_is_taken_over():
     theirs = log.rename(columns={"learner": "user_id", "skill": "skill_name"}).reset_index(
         names="order_id"
     )
-    peer = import_pybkt().Model(seed=0, num_fits=1, parallel=False)
+    peer = ktsim.import_pybkt().Model(seed=0, num_fits=1, parallel=False)
     peer.fit(data=theirs.copy(), forgets=True)
     expected = peer.predict(data=theirs.copy()).sort_values("order_id")["correct_predictions"]
     assert_allclose(ktsim.from_pybkt(peer, log).predict(log), expected, atol=1e-4)
