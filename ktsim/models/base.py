@@ -13,6 +13,9 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from ktsim.arrays import CPU as CPU
+from ktsim.arrays import Array, on_host, placed
+from ktsim.arrays import on_device as on_device
 from ktsim.data.sequences import Bank, Sequences
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import KtsimError
@@ -22,13 +25,8 @@ State = dict[str, Tensor]
 
 Result = TypeVar("Result")
 
-CPU = torch.device("cpu")
 MOST_BYTES_PER_BLOCK = 1 << 26
-
-
-def on_device(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return tensor if device == CPU else tensor.to(device, non_blocking=True)
+DEVICE_WIDENING = 32  # it takes this much more work to fill a GPU than the processor's cache
 
 
 def is_right(p: Any, cutoff: Any) -> Any:
@@ -45,23 +43,31 @@ def select(state: State, rows: np.ndarray | slice) -> State:
     if isinstance(rows, slice):
         return {name: tensor[rows] for name, tensor in state.items()}
     index = torch.from_numpy(rows)
-    return {name: tensor.index_select(0, index.to(tensor.device)) for name, tensor in state.items()}
+    return {
+        name: tensor.index_select(0, on_device(index, tensor.device))
+        for name, tensor in state.items()
+    }
 
 
 def assign(state: State, rows: np.ndarray | slice, source: State) -> None:
     for name, tensor in state.items():
-        tensor[rows] = source[name]
+        tensor[rows if isinstance(rows, slice) else placed(rows, tensor.device)] = source[name]
 
 
 class Questions:
     """The questions at hand, as rows of a bank and of what a model has worked out about it."""
 
     def __init__(
-        self, bank: Bank, table: dict[str, Tensor], rows: np.ndarray, device: torch.device
+        self, bank: Bank, table: dict[str, Tensor], rows: Array, device: torch.device
     ) -> None:
-        self.bank, self.table, self.rows = bank, table, rows
+        self.bank, self.table, self._rows = bank, table, rows
         self.index = on_device(rows, device)
         self.kept: dict[str, Any] | None = None  # the loop sets it, for the length of one step
+
+    @property
+    def rows(self) -> np.ndarray:
+        """`index` for NumPy. Off the CPU, reading it makes the step wait for a copy."""
+        return on_host(self._rows)
 
     def __getitem__(self, name: str) -> Tensor:
         return self.table[name].index_select(0, self.index)
@@ -73,6 +79,10 @@ class Questions:
             kept[work.__name__] = work(state, self)
         result: Result = kept[work.__name__]
         return result
+
+    @property
+    def first_skills(self) -> np.ndarray:
+        return self.bank.skills[:, 0].take(self.rows)
 
     def given(self, name: str, answers: Tensor) -> Tensor:
         """From an entry with two rows a question: one for a wrong answer, then one for a right."""
@@ -152,12 +162,14 @@ class Tracer(nn.Module, ABC):
 
     def mastery(self, state: State) -> Tensor:
         """[learners, skills]"""
-        count, skills = count_learners(state), np.arange(len(self.vocabulary.skills)) + 1
-        return torch.stack([self.mastery_of(state, skill.repeat(count)) for skill in skills], dim=1)
+        count, bank = count_learners(state), self.vocabulary.skill_bank
+        each = (self.ask(bank, skill.repeat(count)) for skill in np.arange(len(bank)))
+        return torch.stack([self.mastery_of(state, typical) for typical in each], dim=1)
 
-    def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
-        """Of one skill a learner. With no such state to read: P(correct) on a typical question."""
-        return self.predict(state, self.ask(self.vocabulary.skill_bank, skills - 1))
+    def mastery_of(self, state: State, typical: Questions) -> Tensor:
+        """Of one skill a learner, given as a new question on it. With no such state to read:
+        P(correct) on that question."""
+        return self.predict(state, typical)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Parameters that a person can read, in the user's ids."""
@@ -198,7 +210,7 @@ class Tracer(nn.Module, ABC):
     @property
     def learners_per_block(self) -> int:
         """A step over this many learners stays in the processor's cache, or fills a GPU."""
-        scale = 1 if self.device.type == "cpu" else 32
+        scale = 1 if self.device.type == "cpu" else DEVICE_WIDENING
         return max(1, min(1024 * scale, MOST_BYTES_PER_BLOCK * scale // self.bytes_per_learner))
 
     @property

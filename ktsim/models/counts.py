@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ktsim.arrays import CPU, Array, lazy_zeros, library
 from ktsim.data.clock import DAY, HOUR
 from ktsim.data.sequences import Sequences
 from ktsim.models.base import State
 from ktsim.models.compiled import Asked, inlined, kernel
-from ktsim.models.slots import NO_SLOT, SKILL, Layout, find_slot
+from ktsim.models.slots import NO_SLOT, SKILL, Layout, Scopes, find_slot
 
 ALL_TIME = (np.inf,)
 WINDOWS = (HOUR, DAY, 7 * DAY, 30 * DAY)
@@ -33,17 +35,17 @@ class Counts:
     def __init__(self, spans: tuple[float, ...], pace: float) -> None:
         self.rates, self.pace = 1 / np.array(spans), pace
 
-    def start(self, layout: Layout, count: int) -> State:
+    def start(self, layout: Layout, count: int, device: torch.device = CPU) -> State:
         shape = count, 1 + sum(layout)
         return {
-            "counts": torch.from_numpy(np.zeros((*shape, len(self.rates), 2), np.float32)),
-            "owners": torch.full(shape, NO_SLOT, dtype=torch.int32),
-            "counted_at": torch.from_numpy(np.zeros(shape)),
-            "now": torch.zeros(count, dtype=torch.float64),
+            "counts": lazy_zeros((*shape, len(self.rates), 2), "float32", device),
+            "owners": torch.full(shape, NO_SLOT, dtype=torch.int32, device=device),
+            "counted_at": lazy_zeros(shape, "float64", device),
+            "now": torch.zeros(count, dtype=torch.float64, device=device),
         }
 
-    def elapse(self, state: State, seconds: torch.Tensor) -> None:
-        state["now"] += seconds.cpu()
+    def elapse(self, state: State, seconds: Tensor) -> None:
+        state["now"] += seconds
 
     def book(self, layout: Layout, state: State) -> Book:
         arrays = state["counts"].numpy(), state["owners"].numpy(), state["counted_at"].numpy()
@@ -65,9 +67,36 @@ class Counts:
         book = self.book(layout, self.start(layout, 1))
         return _scaled(_count_sequences(book, Asked.of(sequences), sequences.answers))
 
+    # The same in torch, for a device.
 
-def _scaled(values: np.ndarray) -> np.ndarray:
-    return 0.25 * np.log1p(values, out=values).reshape(len(values), np.prod(values.shape[1:]))
+    def read_on_device(self, state: State, scopes: Scopes) -> Tensor:
+        age, counts, is_held = self._as_of_now(state, scopes)
+        values = torch.cat([(age / 60).float()[..., None], counts.flatten(2)], 2)
+        return _scaled(scopes.averaged(values, is_held))
+
+    def count_on_device(self, state: State, scopes: Scopes, answers: Tensor) -> None:
+        age, counts, is_held = self._as_of_now(state, scopes)
+        outcomes = torch.stack([answers, 1 - answers], 1)[:, None, None]  # RIGHTS, WRONGS
+        counts = counts * (is_held & ~scopes.is_taken)[..., None, None] + outcomes
+        scopes.write(state["counts"], counts)
+        scopes.write(state["owners"], scopes.owners)
+        scopes.write(state["counted_at"], state["now"][:, None].expand_as(age))
+        state["now"] += self.pace
+
+    def _as_of_now(self, state: State, scopes: Scopes) -> tuple[Tensor, Tensor, Tensor]:
+        cells = scopes.cells()
+        age = state["now"][:, None] - state["counted_at"][cells]
+        kept = torch.stack([age * -rate for rate in self.rates.tolist()], 2).exp().float()
+        return (
+            age,
+            state["counts"][cells] * kept[..., None],
+            state["owners"][cells] == scopes.owners,
+        )
+
+
+def _scaled(values: Array) -> Array:
+    count, scopes, each = values.shape
+    return 0.25 * library(values).log1p(values, out=values).reshape(count, scopes * each)
 
 
 @inlined

@@ -4,25 +4,26 @@ Counts and difficulty carry what a few dozen learners can teach. The network lea
 a correction to the question's log odds.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from pydantic import InstanceOf
 from torch import Tensor
 
+from ktsim.arrays import CPU, Array, on_device
 from ktsim.data.sequences import Bank, Sequences
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, Fraction, Whole, checked
 from ktsim.models import difficulty, tallies
-from ktsim.models.base import Questions, State, on_device
+from ktsim.models.base import Questions, State
 from ktsim.models.compiled import Asked, kernel
 from ktsim.models.counts import WINDOWS, Counts
 from ktsim.models.difficulty import EASE, EXPECTED
 from ktsim.models.layers import ItemVectors, initial_weight
 from ktsim.models.network import Batch, Network
 from ktsim.models.recurrent import LSTMCell
-from ktsim.models.slots import QUESTION, SKILL, Slots
+from ktsim.models.slots import QUESTION, SKILL, Scopes, Slots
 
 # The features are the question's difficulty, the tallies, and whether the question is a drill.
 # With a clock, counts in windows of time follow.
@@ -34,9 +35,9 @@ class _View(NamedTuple):
     """Learners before an answer, and what counting it will take."""
 
     features: Tensor
-    asked: Asked
-    expected: np.ndarray
-    heats: np.ndarray
+    asked: Any  # `Asked` for the kernels, `Scopes` on a device
+    expected: Array
+    heats: Array
 
 
 class Hybrid(Network):
@@ -99,15 +100,17 @@ class Hybrid(Network):
         question, skill = self.vectors(bank)
         parts = torch.addmm(self.vector_bias, question + skill, self.from_vector)
         asked, answered, query = parts.split(self.cell.input_size, dim=1)
-        return {
+        scopes = Scopes.of(self.slots.layout, bank, self.device) if self.device != CPU else None
+        return (scopes._asdict() if scopes else {}) | {
             "input": torch.stack([asked - answered, asked + answered], 1).flatten(0, 1),
             "query": query.contiguous(),
-            "ease": torch.from_numpy(self.difficulty.describe(bank)),  # on the CPU, for the tallies
+            "ease": on_device(self.difficulty.describe(bank), self.device),
         }
 
     def start(self, count: int, rng: np.random.Generator) -> State:
-        state = self.cell.start(count) | self.tallies.start(self.slots.layout, count)
-        return state | (self.counts.start(self.slots.layout, count) if self.counts else {})
+        room = self.slots.layout, count, self.device
+        state = self.cell.start(count) | self.tallies.start(*room)
+        return state | (self.counts.start(*room) if self.counts else {})
 
     def elapse(self, state: State, seconds: Tensor) -> None:
         if self.counts:
@@ -126,20 +129,37 @@ class Hybrid(Network):
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
         features, asked, expected, heats = questions.once(self._look, state)
-        at_hand = self.slots.layout, state, asked, answers.cpu().numpy()
-        self.tallies.count(*at_hand, expected, heats)
-        if self.counts:
-            self.counts.count(*at_hand)
+        if answers.is_cpu:
+            at_hand = self.slots.layout, state, asked, answers.numpy()
+            self.tallies.count(*at_hand, expected, heats)
+            if self.counts:
+                self.counts.count(*at_hand)
+        else:
+            is_drill = features[:, DRILLED] > 0
+            self.tallies.count_on_device(state, asked, answers, expected, is_drill)
+            if self.counts:
+                self.counts.count_on_device(state, asked, answers)
         self.cell.step(state, self._inputs(questions, features, answers))
 
     def _look(self, state: State, questions: Questions) -> _View:
+        if not questions.index.is_cpu:
+            return self._look_on_device(state, questions)
         layout, asked = self.slots.layout, Asked.once(questions)
         ease = questions.table["ease"].numpy().take(questions.rows, axis=0)
         tallied = self.tallies.read(layout, state, asked)
         timed = self.counts.read(layout, state, asked) if self.counts else None
-        features = on_device(self._join(ease, tallied, timed), questions.index.device)
+        features = torch.from_numpy(self._join(ease, tallied, timed))
         heats = tallied[:, QUESTION, tallies.HEAT].copy()
         return _View(features, asked, ease[:, EXPECTED].copy(), heats)
+
+    def _look_on_device(self, state: State, questions: Questions) -> _View:
+        scopes, ease = Scopes(*(questions[name] for name in Scopes._fields)), questions["ease"]
+        tallied = self.tallies.read_on_device(state, scopes)
+        heats = tallied[:, QUESTION, tallies.HEAT, None].double()
+        parts = [ease, _scale_on_device(tallied), heats > self.tallies.drill_heat]
+        if self.counts:
+            parts.append(self.counts.read_on_device(state, scopes))
+        return _View(torch.cat(parts, 1), scopes, ease[:, EXPECTED], heats)
 
     def _join(self, ease: np.ndarray, tallied: np.ndarray, timed: np.ndarray | None) -> np.ndarray:
         features = _scale(ease, tallied, self.tallies.drill_heat)
@@ -157,7 +177,15 @@ class Hybrid(Network):
         )
 
 
-_LOGS = 0.4 * np.log1p(np.arange(4096, dtype=np.float32))  # counts past the last look like it
+_OF_SUMS, _OF_HEAT = 0.4, 0.125
+_LOGS = _OF_SUMS * np.log1p(np.arange(4096, dtype=np.float32))  # counts past the last look like it
+
+
+def _scale_on_device(tallied: Tensor) -> Tensor:
+    """What `_scale` makes of the tallies."""
+    counts, heat, rest, slowest = tallied.tensor_split([tallies.HEAT, tallies.HEAT + 1, -1], 2)
+    logs = (counts.abs() + 0.5).floor().clamp(max=len(_LOGS) - 1).log1p().copysign(counts)
+    return torch.cat([_OF_SUMS * logs, _OF_HEAT * heat, rest, _OF_SUMS * slowest], 2).flatten(1)
 
 
 @kernel
@@ -173,9 +201,9 @@ def _scale(ease: np.ndarray, tallied: np.ndarray, drill_heat: float) -> np.ndarr
                 if at < tallies.HEAT:
                     value = np.copysign(_LOGS[min(int(abs(value) + 0.5), len(_LOGS) - 1)], value)
                 elif at == tallies.HEAT:
-                    value *= 0.125
+                    value *= _OF_HEAT
                 elif at == tallies.FEATURES - 1:  # the sum that decays slowest
-                    value *= 0.4
+                    value *= _OF_SUMS
                 features[row, difficulty.FEATURES + scope * tallies.FEATURES + at] = value
         features[row, DRILLED] = tallied[row, QUESTION, tallies.HEAT] > drill_heat
     return features

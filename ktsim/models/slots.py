@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from ktsim.data.sequences import Sequences
+from ktsim.arrays import on_device
+from ktsim.data.sequences import Bank, Sequences
 from ktsim.data.vocabulary import Vocabulary
-from ktsim.models.compiled import inlined
+from ktsim.models.compiled import inlined, kernel
 
 # The scopes of an answer. A question with several skills has one scope for each, from SKILL on.
 OVERALL, QUESTION, SKILL = range(3)
@@ -29,6 +30,35 @@ class Layout(NamedTuple):
 
     questions: int
     skills: int
+
+
+class Scopes(NamedTuple):
+    """For a device: each is [items, scopes]. A scope that an item lacks repeats the overall one."""
+
+    slots: Tensor
+    owners: Tensor
+    shares: Tensor  # in what a model reads; 0 for a scope that the item lacks
+    # Two skills of one item may share a slot. Then the later finds it taken, and keeps it.
+    is_taken: Tensor
+    keepers: Tensor
+
+    @classmethod
+    def of(cls, layout: Layout, bank: Bank, device: torch.device) -> "Scopes":
+        arrays = _scopes(layout, bank.question, bank.skills, bank.skill_counts)
+        return cls(*(on_device(array, device) for array in arrays))
+
+    def cells(self) -> tuple[Tensor, Tensor]:
+        """With a row for each learner: the index of their slots in a state."""
+        return torch.arange(len(self.slots), device=self.slots.device)[:, None], self.slots
+
+    def averaged(self, values: Tensor, is_held: Tensor) -> Tensor:
+        """From [learners, scopes, values] to [learners, OVERALL to SKILL, values]."""
+        weighted = values * (self.shares * is_held)[..., None]
+        return torch.cat([weighted[:, :SKILL], weighted[:, SKILL:].sum(1, keepdim=True)], 1)
+
+    def write(self, target: Tensor, values: Tensor) -> None:
+        learners, slots = self.cells()
+        target[learners, slots] = values[learners, self.keepers]
 
 
 class Slots(nn.Module):
@@ -80,6 +110,28 @@ def find_slot(layout: Layout, scope: int, question: int, skill: int) -> tuple[in
     elif scope >= SKILL:
         slot, owner = 1 + layout.questions + _wrapped(skill, layout.skills), skill
     return slot, owner
+
+
+@kernel
+def _scopes(
+    layout: Layout, questions: np.ndarray, skills: np.ndarray, skill_counts: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    shape = len(questions), SKILL + skills.shape[1]
+    slots, keepers = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+    owners, shares = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+    is_taken = np.zeros(shape, np.bool_)
+    for item, count in enumerate(skill_counts):
+        for scope in range(SKILL + count):
+            skill = skills[item, max(scope - SKILL, 0)]
+            slot, owner = find_slot(layout, scope, questions[item], skill)
+            if slot == NO_SLOT:
+                continue
+            slots[item, scope], owners[item, scope], keepers[item, scope] = slot, owner, scope
+            shares[item, scope] = 1 if scope < SKILL else 1 / count
+            for earlier in range(SKILL, scope):
+                if slots[item, earlier] == slot:
+                    is_taken[item, scope], keepers[item, earlier] = True, scope
+    return slots, owners, shares, is_taken, keepers
 
 
 @inlined

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from ktsim.arrays import CPU, lazy_zeros
 from ktsim.data.sequences import Sequences
 from ktsim.models.base import State
 from ktsim.models.compiled import Asked, inlined, kernel
-from ktsim.models.slots import NO_SLOT, OVERALL, QUESTION, SKILL, Layout, find_slot
+from ktsim.models.slots import NO_SLOT, OVERALL, QUESTION, SKILL, Layout, Scopes, find_slot
 
 COOLING = 0.05  # of the heat, at each step
 DECAYS = (0.5, 0.8, 0.95)
@@ -35,6 +36,7 @@ RIGHTS, WRONGS, STREAK, GAP, HEAT, LEVEL, RECENT = range(7)
 FEATURES = RECENT + len(DECAYS)
 
 _COOLED = ((1 - COOLING) ** np.arange(256)).astype(np.float32)
+_RECENT_SURPRISE = slice(-2 - len(DECAYS), -2)  # among a tally's numbers
 _PRIOR_PRECISION = np.float32(1.5)
 
 
@@ -46,11 +48,19 @@ class _Book(NamedTuple):
 
 
 class Tallies(nn.Module):
-    """`read` and `of` return [rows, OVERALL to SKILL, FEATURES], from before each row's answer."""
+    """`read` and `of` return [rows, OVERALL to SKILL, FEATURES], from before each row's answer.
+
+    Kernels keep them on the CPU. The methods for a device do the same in torch.
+    """
+
+    cooled: Tensor
+    decays: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.drill_heat = math.inf  # the overall tally leaves out answers to hotter questions
+        self.register_buffer("cooled", torch.from_numpy(_COOLED), persistent=False)
+        self.register_buffer("decays", torch.tensor(DECAYS), persistent=False)
 
     def find_drills(self, layout: Layout, train: Sequences, share: float) -> None:
         """A drill is a question asked more insistently than all but this share of real ones."""
@@ -64,9 +74,9 @@ class Tallies(nn.Module):
     def set_extra_state(self, state: torch.Tensor) -> None:
         self.drill_heat = float(state)
 
-    def start(self, layout: Layout, count: int) -> State:
-        tallies = np.zeros((count, 1 + sum(layout), TALLY.itemsize // 4), np.float32)
-        return {"tallies": torch.from_numpy(tallies), "steps": torch.zeros(count)}
+    def start(self, layout: Layout, count: int, device: torch.device = CPU) -> State:
+        tallies = lazy_zeros((count, 1 + sum(layout), TALLY.itemsize // 4), "float32", device)
+        return {"tallies": tallies, "steps": torch.zeros(count, device=device)}
 
     def read(self, layout: Layout, state: State, asked: Asked) -> np.ndarray:
         """For one question a learner."""
@@ -87,6 +97,38 @@ class Tallies(nn.Module):
     def of(self, layout: Layout, sequences: Sequences, expected: np.ndarray) -> np.ndarray:
         book = self._book(layout, self.start(layout, 1))
         return _count_sequences(book, Asked.of(sequences), sequences.answers, expected)
+
+    def read_on_device(self, state: State, scopes: Scopes) -> Tensor:
+        tally, step = state["tallies"][scopes.cells()], state["steps"][:, None]
+        rights, wrongs, streak, last_step, heat, surprise, *recent, variance, owner = tally.unbind(
+            2
+        )
+        gap, level = step - last_step, surprise / (variance + float(_PRIOR_PRECISION))
+        features = rights, wrongs, streak, gap, self._cool(heat, gap), level, *recent
+        return scopes.averaged(torch.stack(features, 2), (owner == scopes.owners) & (streak != 0))
+
+    def count_on_device(
+        self, state: State, scopes: Scopes, answers: Tensor, expected: Tensor, is_drill: Tensor
+    ) -> None:
+        before, step = state["tallies"][scopes.cells()], state["steps"][:, None]
+        tally = before * ((before[..., -1] == scopes.owners) & ~scopes.is_taken)[..., None]
+        rights, wrongs, streak, last_step, heat, surprise, *_, variance, owner = tally.unbind(2)
+        right, expected = answers[:, None], expected[:, None]
+        rights += right
+        wrongs += 1 - right
+        streak.copy_(torch.where(right == 1, streak.clamp(min=0) + 1, streak.clamp(max=0) - 1))
+        heat.copy_(self._cool(heat, step - last_step) + 1)
+        last_step.copy_(step)
+        surprise += right - expected
+        variance += expected * (1 - expected)
+        tally[..., _RECENT_SURPRISE].mul_(self.decays).add_((right - expected)[..., None])
+        owner.copy_(scopes.owners)
+        is_left_out = is_drill[:, None] & (scopes.slots == OVERALL)
+        scopes.write(state["tallies"], torch.where(is_left_out[..., None], before, tally))
+        state["steps"] += 1
+
+    def _cool(self, heat: Tensor, gap: Tensor) -> Tensor:
+        return heat * self.cooled[gap.long().clamp(max=len(_COOLED) - 1)]
 
     def _book(self, layout: Layout, state: State) -> _Book:
         tallies = state["tallies"].numpy().view(TALLY)[..., 0]

@@ -1,26 +1,26 @@
 """A batch of learners of one model, and the one step that everything takes through it."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ktsim.data.sequences import Bank, blocks
+from ktsim.arrays import CPU, Array, as_type, on_device, on_host
+from ktsim.data.sequences import Bank, Sequences, blocks, offsets_of
 from ktsim.errors import KtsimError
 from ktsim.models.base import (
-    CPU,
     Questions,
     State,
     Tracer,
     assign,
     count_learners,
     is_right,
-    on_device,
     select,
 )
-from ktsim.models.compiled import Compiled, HasKernel
+from ktsim.models.compiled import Compiled, HasKernel, forcing
 from ktsim.threads import in_threads
 
 Feedback = Literal["sampled", "threshold"]
@@ -33,20 +33,21 @@ MOST_COPIED_BYTES = 1 << 22
 class Choice(NamedTuple):
     """What a tutor does next, for each learner."""
 
-    questions: np.ndarray  # int32 items of the bank, SIT_OUT or STOP
-    wait: np.ndarray | None = None  # seconds of idling before that
-    answers: np.ndarray | None = None  # int8 real answers, taken in instead of simulated ones
+    questions: Array  # int32 items of the bank, SIT_OUT or STOP
+    wait: Array | None = None  # seconds of idling before that
+    answers: Array | None = None  # int8 real answers, taken in instead of simulated ones
 
 
 class Answers(NamedTuple):
     """Of each learner; 0 for one who was not asked. Real answers come with no `p`."""
 
-    p: np.ndarray  # P(correct) before the answer
-    correct: np.ndarray
+    p: Array  # P(correct) before the answer
+    correct: Array
 
 
 class Asker:
-    """Turns items of a bank into `Questions`. A small bank is described once, for all steps."""
+    """Turns items of a bank into `Questions`. A small bank is described once, for all steps.
+    So is any bank off the CPU, as the host would have to know which items each step asks."""
 
     def __init__(self, tracer: Tracer, bank: Bank) -> None:
         self.tracer, self.bank, self.device = tracer, bank, tracer.device
@@ -55,15 +56,20 @@ class Asker:
         self.kernel = tracer.answer if isinstance(tracer, HasKernel) and on_cpu else None
         is_cheap = len(bank) <= LARGEST_DESCRIBED_BANK or isinstance(tracer, Compiled)
         with torch.inference_mode():
-            self.table = tracer.describe(bank) if is_cheap else None
+            self.table = tracer.describe(bank) if is_cheap or not on_cpu else None
 
-    def __call__(self, items: np.ndarray) -> Questions:
+    def __call__(self, items: Array) -> Questions:
         if self.table is None:
             return self.tracer.ask(self.bank, items)
         return Questions(self.bank, self.table, items, self.device)
 
+    @cached_property
+    def typical(self) -> "Asker":
+        """Of a new question on each skill."""
+        return Asker(self.tracer, self.tracer.vocabulary.skill_bank)
 
-def draw_cutoffs(feedback: Feedback, rng: np.random.Generator, count: int) -> np.ndarray:
+
+def draw_cutoffs(feedback: Feedback, rng: Any, count: int) -> Array:
     """An answer is right if its probability is above its cutoff."""
     if feedback == "threshold":
         return np.full(count, 0.5, np.float32)
@@ -82,7 +88,7 @@ class Classroom:
     """Moves a state on in place. Arrays come and go in the learners' order.
 
     Those who answer are seated in the state's first rows, so that a step works on a view. Only a
-    learner who stops or comes back is ever copied.
+    learner who stops or comes back is ever copied. A kernel skips the others where they sit.
     """
 
     def __init__(self, ask: Asker, state: State) -> None:
@@ -106,13 +112,20 @@ class Classroom:
         row_of[self._seated] = np.arange(self.size)
         return select(self._state, row_of[learners])
 
-    def step(self, choice: Choice, cutoffs: np.ndarray | None = None) -> Answers:
+    def twin(self) -> "Classroom":
+        return Classroom(self.ask, self.copy_of(np.arange(self.size)))
+
+    def step(self, choice: Choice, cutoffs: Array | None = None) -> Answers:
         """Wait, then answer. Cutoffs decide the answers, unless the choice brings real ones."""
         items, waits, real = choice
-        if waits is not None and self.tracer.uses_clock and waits.any():
-            self.wait(waits)
+        if waits is not None and not (self.tracer.uses_clock and waits.any()):
+            waits = None
         # Python's own minimum is the quicker for a few learners, with whom every call shows.
         lowest = min(items.tolist()) if self.size < 32 else items.min()
+        if self.ask.kernel and (lowest < 0 or waits is not None):
+            return self._step_as_lists(items, waits, cutoffs if real is None else forcing(real))
+        if waits is not None:
+            self.wait(waits)
         asked = None if lowest >= 0 else items >= 0
         if asked is not None and not asked.any():
             return Answers(np.zeros(self.size, np.float32), np.zeros(self.size, np.int8))
@@ -120,40 +133,48 @@ class Classroom:
             return Answers(*self._each(self._answer, asked, items, cutoffs))
         return Answers(np.empty(0, np.float32), *self._each(self._observe, asked, items, real))
 
-    def wait(self, seconds: np.ndarray) -> None:
-        self._apply(self.tracer.elapse, seconds.astype(np.float32))
+    def wait(self, seconds: Array) -> None:
+        self._apply(self.tracer.elapse, as_type(seconds, "float32"))
 
-    def shift_ability(self, deviations: np.ndarray) -> None:
-        self._apply(self.tracer.shift_ability, deviations.astype(np.float32))
+    def shift_ability(self, deviations: Array) -> None:
+        self._apply(self.tracer.shift_ability, as_type(deviations, "float32"))
 
-    def assume(self, worlds: np.ndarray) -> None:
-        self._apply(self.tracer.assume, worlds.astype(np.int64))
+    def assume(self, worlds: Array) -> None:
+        self._apply(self.tracer.assume, as_type(worlds, "int64"))
 
-    def p_correct(self, items: np.ndarray) -> np.ndarray:
+    def p_correct(self, items: Array) -> Array:
         """Were each asked their item next. Changes nothing."""
         return self._each(self._predict, None, items)[0]
 
-    def p_correct_on(self, candidates: np.ndarray) -> np.ndarray:
+    def p_correct_on(self, candidates: Array) -> Array:
         """For items [learners, candidates]."""
         return self._across(Classroom.p_correct, candidates)
 
-    def expected_scores(self, exam: np.ndarray) -> np.ndarray:
+    def expected_scores(self, exam: Array) -> Array:
         """Mean P(correct) on items [learners, questions]. Nothing is answered, so none teaches."""
         return self.p_correct_on(exam).mean(1, dtype=float)
 
-    def mastery(self) -> np.ndarray:
+    def mastery(self) -> Array:
         """[learners, skills]"""
-        return self._each(lambda state: [_array(self.tracer.mastery(state))], None)[0]
+        return self._each(lambda state: [self._result(self.tracer.mastery(state))], None)[0]
 
-    def mastery_of(self, skills: np.ndarray, asked: np.ndarray | None = None) -> np.ndarray:
-        """Of one skill a learner, or of those `asked` alone."""
-        return self._each(lambda *at: [_array(self.tracer.mastery_of(*at))], asked, skills)[0]
+    def mastery_of(self, skills: Array, asked: Array | None = None) -> Array:
+        """Of one skill a learner. With a mask `asked`, the others' values mean nothing."""
+        typical = self.ask.typical
 
-    def mastery_on(self, skills: np.ndarray) -> np.ndarray:
+        def read(state: State, own: Array) -> Any:
+            return [self._result(self.tracer.mastery_of(state, typical(own)))]
+
+        return self._each(read, None if self.ask.kernel else asked, as_type(skills - 1, "int32"))[0]
+
+    def mastery_on(self, skills: Array) -> Array:
         """For skills [learners, candidates]."""
         return self._across(Classroom.mastery_of, skills)
 
-    def _across(self, read: Callable[..., np.ndarray], candidates: np.ndarray) -> np.ndarray:
+    def _result(self, values: Tensor) -> Array:
+        return on_host(values)
+
+    def _across(self, read: Callable[..., Array], candidates: Array) -> Array:
         """A small class is copied several times over, so that one step reads many candidates."""
         room, count = self, candidates.shape[1]
         most = min(self.ask.learners_per_block, MOST_COPIED_BYTES // self.tracer.bytes_per_learner)
@@ -164,7 +185,29 @@ class Classroom:
         values = np.array([read(room, turn) for turn in turns])
         return values.reshape(-1, self.size)[:count].T
 
-    def _answer(self, state: State, items: np.ndarray, cutoffs: np.ndarray) -> Any:
+    def _step_as_lists(self, items: np.ndarray, waits: Any, cutoffs: Any) -> Answers:
+        """A kernel takes a list of one question, with its wait, or an empty one."""
+        if waits is None:
+            waits = np.zeros(self.size, np.float32)
+        elif (idling := waits * (items < 0)).any():
+            self.wait(idling)
+        return Answers(*self._each(self._answer_lists, None, items, waits, cutoffs))
+
+    def _answer_lists(
+        self, state: State, items: np.ndarray, waits: np.ndarray, cutoffs: np.ndarray
+    ) -> Any:
+        assert self.ask.kernel
+        rows = np.flatnonzero(asked := items >= 0)
+        p, correct = np.zeros(len(items), np.float32), np.zeros(len(items), np.int8)
+        if len(rows):
+            flat = items[rows], correct[: len(rows)], offsets_of(asked), rows
+            lists = Sequences(self.ask.bank, *flat, as_type(waits[rows], "float32"))
+            p[rows], correct[rows] = self.ask.kernel(
+                state, self.ask(lists.items), cutoffs[rows], lists
+            )
+        return p, correct
+
+    def _answer(self, state: State, items: Array, cutoffs: Array) -> Any:
         tracer, questions = self.tracer, self.ask(items)
         if self.ask.kernel:
             return self.ask.kernel(state, questions, cutoffs)
@@ -172,16 +215,19 @@ class Classroom:
         p = tracer.predict(state, questions)
         answers = is_right(p, on_device(cutoffs, self.ask.device)).view(torch.int8)
         tracer.observe(state, questions, answers)
-        return _array(p), _array(answers)
+        return self._result(p), self._result(answers)
 
-    def _observe(self, state: State, items: np.ndarray, answers: np.ndarray) -> Any:
-        self.tracer.observe(state, self.ask(items), on_device(answers, self.ask.device))
+    def _observe(self, state: State, items: Array, answers: Array) -> Any:
+        if self.ask.kernel:
+            self.ask.kernel(state, self.ask(items), forcing(answers))
+        else:
+            self.tracer.observe(state, self.ask(items), on_device(answers, self.ask.device))
         return [answers]
 
-    def _predict(self, state: State, items: np.ndarray) -> Any:
-        return [_array(self.tracer.predict(state, self.ask(items)))]
+    def _predict(self, state: State, items: Array) -> Any:
+        return [self._result(self.tracer.predict(state, self.ask(items)))]
 
-    def _apply(self, change: Callable[[State, Tensor], None], values: np.ndarray) -> None:
+    def _apply(self, change: Callable[[State, Tensor], None], values: Array) -> None:
         self._each(lambda state, own: change(state, on_device(own, self.ask.device)), None, values)
 
     def _each(self, work: Callable[..., Any], asked: np.ndarray | None, *given: Any) -> Any:
@@ -195,9 +241,9 @@ class Classroom:
         learners = slice(count) if seated is None else seated[:count]
         given = tuple(values[learners] for values in given)
 
-        @torch.inference_mode()
         def on_block(rows: slice) -> Any:
-            return work(select(self._state, rows), *(values[rows] for values in given))
+            with torch.inference_mode():
+                return work(select(self._state, rows), *(values[rows] for values in given))
 
         runs = list(blocks(count, self.ask.learners_per_block))
         parts = in_threads(on_block, runs, self.tracer.blocks_at_once)
@@ -222,7 +268,3 @@ class Classroom:
         if len(rows):
             with torch.inference_mode():
                 assign(self._state, to, select(self._state, rows))
-
-
-def _array(values: Tensor) -> np.ndarray:
-    return (values if values.is_cpu else values.cpu()).numpy()

@@ -107,7 +107,7 @@ class _Trial:
 def _scores(room: Classroom, exam: np.ndarray, delays: Sequence[float]) -> np.ndarray:
     """[rollouts, delays]. Changes nothing."""
     if any(delays):
-        room = Classroom(room.ask, room.copy_of(np.arange(room.size)))
+        room = room.twin()
     scores = []
     for wait in np.diff(delays, prepend=0):
         if wait:

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 import torch
 
+from ktsim.arrays import CPU
 from ktsim.data.sequences import Sequences, blocks, shards
-from ktsim.models.base import State, Tracer, select
+from ktsim.models.base import DEVICE_WIDENING, State, Tracer, select
 from ktsim.simulation.classroom import Asker, Classroom, Feedback, draw_cutoffs
 from ktsim.simulation.loop import condition, follow, take_in
 from ktsim.threads import streamed
@@ -57,6 +58,7 @@ def rollouts(
     ask_pretest = Asker(tracer, pretests.bank)
     ask = ask_pretest if plans.bank is pretests.bank else Asker(tracer, plans.bank)
     size, threads = tracer.learners_per_block, tracer.blocks_at_once
+    most_responses = RESPONSES_PER_BLOCK * (1 if tracer.device == CPU else DEVICE_WIDENING)
     for_traits, for_worlds = rng.spawn(2)
 
     def draw(learners: slice) -> Iterator[_Drawn]:
@@ -64,7 +66,7 @@ def rollouts(
             row, sample = np.divmod(np.arange(block.start, block.stop), samples)
             learner = row + learners.start
             lengths = plans.lengths[learner % len(plans)]
-            for part in shards(lengths, RESPONSES_PER_BLOCK):
+            for part in shards(lengths, most_responses):
                 count = part.stop - part.start
                 yield _Drawn(
                     learner[part],

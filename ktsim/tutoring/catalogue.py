@@ -2,14 +2,37 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
+from ktsim.arrays import CPU, Array, as_type, placed
 from ktsim.data.reading.cells import as_id
 from ktsim.data.sequences import Sequences, offsets_of
 from ktsim.data.vocabulary import Vocabulary, find_ids
 from ktsim.errors import KtsimError, listing
+
+
+class Pools(NamedTuple):
+    """Lists to draw from, end to end."""
+
+    members: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, mask: np.ndarray) -> "Pools":
+        """For each row, the places at which it is set."""
+        return cls(np.nonzero(mask)[1], offsets_of(np.count_nonzero(mask, axis=1)))
+
+    def on(self, device: torch.device) -> "Pools":
+        return Pools(*(placed(array, device) for array in self))
+
+    def draw(self, pools: Array, luck: Array) -> Array:
+        """A member of each of these pools, none of them empty, by numbers from 0 to 1."""
+        begin, end = self.offsets[pools], self.offsets[pools + 1]
+        return self.members[begin + as_type(luck * (end - begin), "int64")]
 
 
 class Catalogue:
@@ -26,23 +49,27 @@ class Catalogue:
 
         questions, places = np.nonzero(self.question_skills >= 0)
         skills = self.question_skills[questions, places]
-        self._by_skill = questions[np.argsort(skills, kind="stable")]
-        self._offsets = offsets_of(np.bincount(skills, minlength=len(self.skills)))
+        offsets = offsets_of(np.bincount(skills, minlength=len(self.skills)))
+        self._by_skill = Pools(questions[np.argsort(skills, kind="stable")], offsets)
+        self._on_devices = {CPU: self._by_skill}
 
     @cached_property
     def teachable(self) -> np.ndarray:
         """The skills that have a question of their own to ask."""
-        return np.diff(self._offsets) > 0
+        return np.diff(self._by_skill.offsets) > 0
 
-    def draw_questions(self, skills: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def draw_questions(self, skills: Array, rng: Any) -> Array:
         """A random question of each of these skills."""
-        begin, end = self._offsets[skills], self._offsets[skills + 1]
-        return self._by_skill[begin + (rng.random(skills.shape) * (end - begin)).astype(int)]
+        device = skills.device if isinstance(skills, torch.Tensor) else CPU
+        if device not in self._on_devices:
+            self._on_devices[device] = self._by_skill.on(device)
+        return self._on_devices[device].draw(skills, rng.random(skills.shape))
 
-    def shuffled(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Each skill's questions in a random order, end to end, and their offsets."""
-        skills = np.arange(len(self.skills)).repeat(np.diff(self._offsets))
-        return self._by_skill[np.argsort(skills + rng.random(len(skills)))], self._offsets
+    def shuffled(self, rng: np.random.Generator) -> Pools:
+        """Each skill's questions in a random order."""
+        questions, offsets = self._by_skill
+        skills = np.arange(len(self.skills)).repeat(np.diff(offsets))
+        return Pools(questions[np.argsort(skills + rng.random(len(skills)))], offsets)
 
     def find_skills(self, names: Sequence[object]) -> np.ndarray:
         """The numbers of these skills, in the order given and once each."""
@@ -79,10 +106,6 @@ class Catalogue:
         return np.logical_or.reduce([padded[:, column] for column in self.question_skills.T])
 
 
-def draw_from(mask: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def draw_from(mask: np.ndarray, count: int, rng: np.random.Generator) -> Array:
     """[rows, count]: random places at which each row of the mask is set. None may be empty."""
-    offsets = offsets_of(np.count_nonzero(mask, axis=1))
-    picks = offsets[:-1, None] + (
-        rng.random((len(mask), count)) * np.diff(offsets)[:, None]
-    ).astype(int)
-    return np.nonzero(mask)[1][picks]
+    return Pools.of(mask).draw(np.arange(len(mask))[:, None], rng.random((len(mask), count)))

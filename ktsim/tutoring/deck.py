@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ktsim.arrays import Array, on_host, take
 from ktsim.tutoring.view import View
 
 
@@ -11,28 +12,38 @@ class Deck:
     """No question comes again until its skill has no other. A `place` is a column of `skills`."""
 
     def __init__(self, view: View, names: Sequence[object] | None) -> None:
-        self.skills = view.syllabus  # [learners, places], padded with -1
-        if names is not None:
-            self.skills = np.tile(own := view.catalogue.find_skills(names), (view.learners, 1))
+        if names is None:
+            skills = on_host(view.syllabus)
+        else:
+            skills = np.tile(own := view.catalogue.find_skills(names), (view.learners, 1))
             view.to_master = np.zeros_like(view.targets)
             view.to_master[:, own] = True
-        self.sizes = np.count_nonzero(self.skills >= 0, axis=1)
-        self._cards, self._offsets = view.catalogue.shuffled(view.rng)
-        self._piles = np.maximum(np.diff(self._offsets), 1)
-        self._dealt = view.rng.integers(1 << 30, size=self.skills.size, dtype=np.int32)
-        self._rows = np.arange(view.learners) * self.skills.shape[1]
-        self.skills = np.ascontiguousarray(self.skills)
+        self.skills = view.put(skills)  # [learners, places], padded with -1
+        self.sizes = view.put(np.count_nonzero(skills >= 0, axis=1))
+        self._xp, self._last = view.xp, view.full(skills.shape[1] - 1)
+        self._rows, valid = view.rows * skills.shape[1], np.maximum(skills, 0).ravel()
 
-    def skill_at(self, places: np.ndarray) -> np.ndarray:
-        """Any valid skill, at a place that a learner does not have."""
-        return np.maximum(self.skills.take(self._rows + places, mode="clip"), 0)
+        # A pile is a ring, which each learner has cut at a card of their own.
+        cards, offsets = view.catalogue.shuffled(view.rng)
+        piles, following = np.diff(offsets), np.arange(1, len(cards) + 1, dtype=np.int32)
+        following[offsets[1:][piles > 0] - 1] = offsets[:-1][piles > 0]
+        cuts = view.rng.integers(1 << 30, size=skills.size, dtype=np.int32)
+        tops = np.minimum(offsets[valid] + cuts % np.maximum(piles, 1)[valid], len(cards) - 1)
+        arrays = valid, cards, following, tops.astype(np.int32)
+        self._valid, self._cards, self._following, self._tops = map(view.put, arrays)
 
-    def top(self, places: np.ndarray) -> np.ndarray:
+    def cells(self, places: Array) -> Array:
+        """In a flat [learners, places]. Any of their own, at a place that a learner lacks."""
+        return self._rows + self._xp.minimum(abs(places), self._last)
+
+    def skill_at(self, places: Array) -> Array:
+        return self._valid[self.cells(places)]
+
+    def top(self, places: Array) -> Array:
         """Each learner's next question there."""
-        skills, dealt = self.skill_at(places), self._dealt.take(self._rows + places, mode="clip")
-        return self._cards.take(self._offsets[skills] + dealt % self._piles[skills], mode="clip")
+        return take(self._cards, self._tops[self.cells(places)])
 
-    def deal(self, who: np.ndarray, places: np.ndarray) -> np.ndarray:
-        questions = self.top(places)
-        self._dealt[(self._rows + places)[who]] += 1
-        return questions
+    def deal(self, who: Array, places: Array) -> Array:
+        tops = self._tops[cells := self.cells(places)]
+        self._tops[cells] = self._xp.where(who, take(self._following, tops), tops)
+        return take(self._cards, tops)

@@ -11,13 +11,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from ktsim.arrays import Array, on_host, put_where
 from ktsim.data.clock import DAY
 from ktsim.errors import Count, KtsimError, checked
 from ktsim.simulation.classroom import require_clock
-from ktsim.tutoring.catalogue import draw_from
+from ktsim.tutoring.catalogue import Pools
 from ktsim.tutoring.deck import Deck
 from ktsim.tutoring.policies import CANDIDATES, nearest_chance
-from ktsim.tutoring.tutor import Rule
+from ktsim.tutoring.tutor import Rule, portable
 from ktsim.tutoring.view import View
 
 __all__ = [
@@ -65,7 +66,7 @@ def mastery(
 @checked
 def fixed(count: Most, skills: Skills = None, per_day: Count | None = None) -> Rule:
     """`count` questions on each skill, whatever the answers."""
-    return SkillBySkill(skills, count, per_day)
+    return _Fixed(skills, count, per_day)
 
 
 @checked
@@ -115,22 +116,23 @@ class SkillBySkill(Rule):
     def start(self, view: View) -> None:
         self.deck = Deck(view, self.skills)
         # Of each learner: the place of their skill, and their answers on it.
-        self.place, self.tries, self.rights, self.streak = np.zeros((4, view.learners), np.int32)
+        self.place = view.full(0)
+        self.tries, self.rights, self.streak = (view.full(0, "int32") for _ in range(3))
 
     @property
-    def skill(self) -> np.ndarray:
+    def skill(self) -> Array:
         return self.deck.skill_at(self.place)
 
-    def has_mastered(self, view: View, asked: np.ndarray) -> np.ndarray | None:
+    def has_mastered(self, view: View, asked: Array) -> Array | None:
         """After each answer: a mask, of which only those `asked` count. None passes no verdict."""
         return None
 
     def choose(self, view: View) -> Any:
         going = self.place < self.deck.sizes
-        questions = np.where(going, self.deck.deal(going, self.place), view.stop)
+        questions = view.xp.where(going, self.deck.deal(going, self.place), view.stop)
         return _spread(view, questions, self.per_day)
 
-    def observe(self, view: View, asked: np.ndarray, right: np.ndarray) -> None:
+    def observe(self, view: View, asked: Array, right: Array) -> None:
         self.tries += asked
         self.rights += right
         self.streak = (self.streak + 1) * right
@@ -143,27 +145,35 @@ class SkillBySkill(Rule):
             counter *= ~done
 
 
-class _InARow(SkillBySkill):
+@portable
+class _Fixed(SkillBySkill):
+    rests = False
+
+
+@portable
+class _InARow(_Fixed):
     def __init__(self, count: int, *schedule: Any) -> None:
         super().__init__(*schedule)
         self.count = count
 
-    def has_mastered(self, view: View, asked: np.ndarray) -> np.ndarray:
+    def has_mastered(self, view: View, asked: Array) -> Array:
         return self.streak >= self.count
 
 
-class _Threshold(SkillBySkill):
+@portable
+class _Threshold(_Fixed):
     def __init__(self, threshold: float, model: Any, *schedule: Any) -> None:
         super().__init__(*schedule)
         self.threshold, self.model = threshold, model
 
-    def has_mastered(self, view: View, asked: np.ndarray) -> np.ndarray:
+    def has_mastered(self, view: View, asked: Array) -> Array:
         known = view.advisor_of(self.model).mastery(self.skill[:, None], asked)
         return known[:, 0] >= self.threshold
 
 
+@portable
 class _TargetSuccess(Rule):
-    budget = NO_BUDGET
+    budget, rests = NO_BUDGET, False
 
     def __init__(
         self, rate: float, questions: int, model: Any, skills: Skills, per_day: int | None
@@ -173,13 +183,14 @@ class _TargetSuccess(Rule):
 
     def start(self, view: View) -> None:
         self.deck = Deck(view, self.skills)
+        self.places = Pools(*map(view.put, Pools.of(on_host(self.deck.skills) >= 0)))
 
     def choose(self, view: View) -> Any:
-        if view.step == self.questions:
-            return np.full(view.learners, view.stop)
-        places = draw_from(self.deck.skills >= 0, CANDIDATES, view.rng)
-        skills = np.take_along_axis(self.deck.skills, places, 1)
-        candidates = view.catalogue.draw_questions(skills, view.rng)
+        if view.step >= self.questions:
+            return view.full(view.stop)
+        rows = view.rows[:, None]
+        places = self.places.draw(rows, view.luck.random((view.learners, CANDIDATES)))
+        candidates = view.catalogue.draw_questions(self.deck.skills[rows, places], view.luck)
         questions = nearest_chance(view.advisor_of(self.model), candidates, self.rate)
         return _spread(view, questions, self.per_day)
 
@@ -193,31 +204,35 @@ class Daily(Rule):
         self.skills, self.days, self.per_day = skills, days, per_day
 
     @abstractmethod
-    def urgency(self, view: View) -> np.ndarray:
+    def urgency(self, view: View) -> Array:
         """Each morning, for each of `deck.skills`: above 0 if it is due. The highest come first."""
 
     def start(self, view: View) -> None:
         self.deck, self.day = Deck(view, self.skills), 0
-        self.place = np.zeros(view.learners, int)  # of the skill that was asked last
-        self.sitting: list[np.ndarray] | None = None  # the places still to ask, the next one last
+        self.place = view.full(0)  # of the skill that was asked last
+        self.sitting: list[Array] | None = None  # the places still to ask, the next one last
 
     def choose(self, view: View) -> Any:
         if self.sitting is None:
-            urgency = self.urgency(view) * (self.deck.skills >= 0)
-            order = np.argsort(-urgency, axis=1, kind="stable")[:, : self.per_day]
-            due = np.where(np.take_along_axis(urgency, order, 1) > 0, order, -1)
-            self.sitting = list(due.T[(due >= 0).any(0)])[::-1]
+            self.sitting = self._plan(view)[::-1]
         if self.sitting:
             self.place = self.sitting.pop()
             going = self.place >= 0
-            return np.where(going, self.deck.deal(going, self.place), view.rest)
+            return view.xp.where(going, self.deck.deal(going, self.place), view.rest)
+        if self.day + 1 == self.days:
+            return view.full(view.stop)
         self.day, self.sitting = self.day + 1, None
-        if self.day == self.days:
-            return np.full(view.learners, view.stop)
-        night = np.maximum(self.day * DAY - view.now, 0)
-        return view.after(night, np.full(view.learners, view.rest))
+        return view.after((self.day * DAY - view.now).clip(0), view.full(view.rest))
+
+    def _plan(self, view: View) -> list[Array]:
+        """Each step's places, -1 for a learner who has done. Its length makes a device wait."""
+        urgency = self.urgency(view) * (self.deck.skills >= 0)
+        order = view.xp.argsort(-urgency, axis=1, stable=True)[:, : self.per_day]
+        is_due = urgency[view.rows[:, None], order] > 0
+        return list(view.xp.where(is_due, order, -1).T[: int(is_due.sum(1).max())])
 
 
+@portable
 class _Leitner(Daily):
     def __init__(self, intervals: np.ndarray, *schedule: Any) -> None:
         super().__init__(*schedule)
@@ -225,33 +240,35 @@ class _Leitner(Daily):
 
     def start(self, view: View) -> None:
         super().start(view)
-        self.box, self.due = np.zeros((2, *self.deck.skills.shape), np.int64)
+        self.box, self.due = view.put(np.zeros((2, *self.deck.skills.shape), np.int64))
+        self.days_until = view.put(self.intervals)
 
-    def urgency(self, view: View) -> np.ndarray:
+    def urgency(self, view: View) -> Array:
         # What has come back goes before what is new, or a daily limit would leave no room for it.
-        return np.where(self.due == 0, 0.5, self.day + 1 - self.due)
+        return view.xp.where(self.due == 0, 0.5, self.day + 1 - self.due)
 
-    def observe(self, view: View, asked: np.ndarray, right: np.ndarray) -> None:
-        at, last = (np.arange(view.learners), self.place), len(self.intervals) - 1
-        box = np.minimum(self.box[at] + 1, last) * right
-        at = at[0][asked], at[1][asked]
-        self.box[at], self.due[at] = box[asked], self.day + self.intervals[box[asked]]
+    def observe(self, view: View, asked: Array, right: Array) -> None:
+        cells, last = self.deck.cells(self.place), len(self.intervals) - 1
+        box = (self.box.reshape(-1)[cells] + 1).clip(None, last) * right
+        put_where(asked, self.box.reshape(-1), cells, box)
+        put_where(asked, self.due.reshape(-1), cells, self.day + self.days_until[box])
         view.declare_mastery(box == last, self.deck.skill_at(self.place))
 
 
+@portable
 class _Review(Daily):
     def __init__(self, below: float, model: Any, *schedule: Any) -> None:
         super().__init__(*schedule)
         self.below, self.model = below, model
 
-    def urgency(self, view: View) -> np.ndarray:
-        advisor, (count, places) = view.advisor_of(self.model), self.deck.skills.shape
+    def urgency(self, view: View) -> Array:
+        advisor, places = view.advisor_of(self.model), self.deck.skills.shape[1]
         require_clock(advisor.tracer)
-        questions = np.column_stack([self.deck.top(np.full(count, at)) for at in range(places)])
+        questions = view.xp.stack([self.deck.top(view.full(at)) for at in range(places)], 1)
         return self.below - advisor.p_correct(questions)
 
 
-def _spread(view: View, questions: np.ndarray, per_day: int | None) -> Any:
+def _spread(view: View, questions: Array, per_day: int | None) -> Any:
     """For rules that ask everyone at each step."""
     if per_day is None or not view.step or view.step % per_day:
         return questions

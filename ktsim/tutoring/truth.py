@@ -55,7 +55,8 @@ class TrueLearners(Stepped):
     def shift_ability(self, state: State, deviations: Tensor) -> None:
         state["ability"] += ABILITY_SPREAD * deviations
 
-    def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
+    def mastery_of(self, state: State, typical: Questions) -> Tensor:
+        skills = typical.first_skills
         in_course = self.course.skills.get_indexer(self.vocabulary.skills)[skills - 1]
         return self.known(state)[np.arange(len(skills)), in_course]
 

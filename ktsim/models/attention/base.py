@@ -26,10 +26,9 @@ class Attentive(Network):
         return min(super().learners_per_block, 256 if self.device.type == "cpu" else 8192)
 
     def start(self, count: int, rng: np.random.Generator) -> State:
+        steps = torch.zeros(count, dtype=torch.int64, device=self.device)
         caches = [block.start(count) for block in self.modules() if isinstance(block, Block)]
-        return {"steps": torch.zeros(count, dtype=torch.int64)} | {
-            k: v for cache in caches for k, v in cache.items()
-        }
+        return {"steps": steps} | {k: v for cache in caches for k, v in cache.items()}
 
     def logits(self, batch: Batch) -> Tensor:
         questions, shape = self.ask(batch.bank, batch.items.T.ravel()), batch.items.T.shape

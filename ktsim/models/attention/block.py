@@ -73,27 +73,20 @@ class Block(nn.Module):
     def attend(self, state: State, queries: Tensor, guide: Guide | None = None) -> Tensor:
         """One step: [learners, size]. The guide's scores are in the order of the ring."""
         steps = state["steps"][:, None]
-        filled = max(1, min(int(steps.max()), self.window))
+        # Off the CPU, asking how much of the ring is in use would make the step wait.
+        filled = max(1, min(int(steps.max()), self.window)) if steps.is_cpu else self.window
         keys, values = (state[f"{self.name}_{part}"][:, :, :filled] for part in ("keys", "values"))
-        age = torch.arange(filled - 1, -1, -1)
-        slots = (
-            ((steps - 1 - age) % filled)
-            .to(keys.device)[:, None, None]
-            .expand(-1, self.heads, 1, -1)
-        )
-        bias = self.by_age[:, None, age].masked_fill(
-            (age >= steps).to(keys.device)[:, None, None], HIDDEN
-        )
+        age = torch.arange(filled - 1, -1, -1, device=steps.device)
+        slots = ((steps - 1 - age) % filled)[:, None, None].expand(-1, self.heads, 1, -1)
+        bias = self.by_age[:, None, age].masked_fill((age >= steps)[:, None, None], HIDDEN)
         scores = self._scores(self._split(self.query(queries[:, None])), keys).gather(3, slots)
         if guide:
             guide = Guide(guide.scores.gather(3, slots), guide.share)
-        weights = torch.empty_like(scores).scatter_(
-            3, slots, self._weigh(scores, bias, age.to(keys.device), guide)
-        )
+        weights = torch.empty_like(scores).scatter_(3, slots, self._weigh(scores, bias, age, guide))
         return self._finish(queries[:, None], weights @ values)[:, 0]
 
     def remember(self, state: State, keys: Tensor, values: Tensor) -> None:
-        learners, slots = torch.arange(len(keys)), state["steps"] % self.window
+        learners, slots = torch.arange(len(keys), device=keys.device), state["steps"] % self.window
         for part, vectors in (("keys", self.key(keys)), ("values", self.value(values))):
             state[f"{self.name}_{part}"][learners, :, slots] = vectors.unflatten(
                 1, (self.heads, -1)

@@ -83,8 +83,8 @@ class RKT(SAKT):
         return self.read_out(self.retriever.attend(state, asked, guide), asked).sigmoid()
 
     def observe(self, state: State, questions: Questions, answers: Tensor) -> None:
-        at = torch.arange(len(answers)), state["steps"] % self.window
-        state["tags"][at], state["ages"][at] = questions["tags"], 0
+        at = torch.arange(len(answers), device=answers.device), state["steps"] % self.window
+        state["tags"][at], state["ages"][at] = questions["tags"], state["ages"].new_zeros(())
         state["ages"] += self.pace
         super().observe(state, questions, answers)
 

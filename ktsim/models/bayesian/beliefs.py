@@ -14,7 +14,7 @@ from torch import Tensor
 from ktsim.data.sequences import Sequences, blocks
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import KtsimError
-from ktsim.models.base import State, count_learners, select
+from ktsim.models.base import Questions, State, count_learners, select
 from ktsim.models.compiled import Asked, Compiled, inlined, kernel
 
 FEW_SKILLS = 512  # no hash table would be quicker
@@ -100,8 +100,9 @@ class SkillBeliefs(Compiled):
         asked = _row_by_row(asked)
         return self._look_up(state, asked.skills), np.indices(asked.skills.shape)[1], asked
 
-    def mastery_of(self, state: State, skills: np.ndarray) -> Tensor:
-        return torch.from_numpy(self.p_known(state, self._look_up(state, skills[:, None]))[:, 0])
+    def mastery_of(self, state: State, typical: Questions) -> Tensor:
+        beliefs = self._look_up(state, typical.first_skills[:, None])
+        return torch.from_numpy(self.p_known(state, beliefs)[:, 0])
 
     def mastery(self, state: State) -> Tensor:
         skills = np.arange(len(self.vocabulary.skills)) + 1
