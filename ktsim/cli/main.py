@@ -108,7 +108,7 @@ def _job(config: DictConfig) -> float | None:
     show_messages()
     job = HydraConfig.get()
     folder, overrides = Path(job.runtime.output_dir), list(job.overrides.task)
-    run = partial(_run, job.job.config_name, config)
+    run = partial(_run, str(job.job.config_name), config)
     try:
         if job.mode == RunMode.MULTIRUN:
             logger.info("\nJob %s: %s", job.job.num, " ".join(overrides))

@@ -61,7 +61,10 @@ def descend(
 
 def _trainer(settings: Settings, callbacks: list[pl.Callback]) -> pl.Trainer:
     # In a Slurm job, Lightning resumes from any hpc_ckpt_N.ckpt in its root, whoever left it.
-    chosen = {"accelerator": hardware.accelerator(settings), "default_root_dir": os.devnull}
+    chosen: Settings = {
+        "accelerator": hardware.accelerator(settings),
+        "default_root_dir": os.devnull,
+    }
     try:
         return pl.Trainer(
             **settings | chosen,
