@@ -84,7 +84,7 @@ def test_nor_does_one_on_a_bank_too_large_for_the_cpu_to_describe(monkeypatch):
 def test_hybrid_counts_alike_in_crowded_slots_on_drills_and_on_unseen_questions():
     model = ktsim.Simulator(copy.deepcopy(on_both("hybrid")[0].checkpoint))
     model.tracer.slots.layout = Layout(questions=2, skills=2)
-    asked = pd.DataFrame({"question": ["adding-1"] * 6 + ["x", "y", "x", "adding-2", "x", "z"]})
+    asked = pd.DataFrame({"question": ["adding-1"] * 6 + ["z", "x", "x", "z", "y", "x", "y"]})
     skills = {"x": "~~".join(model.skills[:3]), "y": model.skills[0], "z": model.skills[2]}
     asked["skill"] = asked["question"].map(skills)
     compared(lambda model: model.simulate(PRETEST, asked), (model, PretendGPU().take(model)))
