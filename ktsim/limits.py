@@ -3,6 +3,8 @@
 from ktsim.errors import KtsimError
 
 ROWS = 200_000_000
+PARSED_BYTES = 2**30  # of text that Python parses, which takes about ten times that in memory
+NEW_LEARNERS = 10_000_000
 QUESTIONS = 1_000_000
 SKILLS = 10_000
 SKILLS_PER_QUESTION = 32

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from ktsim import limits
 from ktsim.data import downloads
 from ktsim.data.cloze import cloze_experiment
 from ktsim.data.reading.cells import SKILL_SEPARATOR, relabel
@@ -53,6 +54,7 @@ def _demo(name: str, seed: Seed, learners: Count, answers: Count) -> Dataset:
 
     if name not in DATASETS:
         raise KtsimError(f"No dataset {name!r}. For a log of your own, use dataset=file.")
+    limits.refuse_above(limits.ROWS, learners * answers, "Answers", "Lower dataset.learners.")
     log = DATASETS[name](seed).log(seed, learners, answers)
     return Dataset(replace(read(log), name=name))
 

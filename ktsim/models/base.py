@@ -163,8 +163,12 @@ class Tracer(nn.Module, ABC):
     def mastery(self, state: State) -> Tensor:
         """[learners, skills]"""
         count, bank = count_learners(state), self.vocabulary.skill_bank
-        each = (self.ask(bank, skill.repeat(count)) for skill in np.arange(len(bank)))
-        return torch.stack([self.mastery_of(state, typical) for typical in each], dim=1)
+        each = (self.mastery_of(state, self.ask(bank, np.full(count, n))) for n in range(len(bank)))
+        # Filled in place: thousands of small columns, kept to be stacked, would fragment the heap.
+        table = next(each)[:, None].repeat(1, len(bank))
+        for skill, column in enumerate(each, 1):
+            table[:, skill] = column
+        return table
 
     def mastery_of(self, state: State, typical: Questions) -> Tensor:
         """Of one skill a learner, given as a new question on it. With no such state to read:

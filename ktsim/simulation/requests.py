@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ktsim import limits
 from ktsim.data.reading.cells import as_ids
@@ -42,10 +43,11 @@ def read_pretest(
         return _without_answers(vocabulary, ids)
     if pretest is None or isinstance(pretest, int | np.integer):
         count = 1 if pretest is None else int(pretest)
-        limits.refuse_above(limits.ROWS, count, "Learners", "Simulate fewer at a time.")
+        limits.refuse_above(limits.NEW_LEARNERS, count, "New learners", "Simulate fewer at a time.")
         if count < 1:
             raise KtsimError(f"Cannot start {count} learners. Give 1 or more, or a pre-test.")
-        return _without_answers(vocabulary, pd.RangeIndex(count).astype("str"))
+        ids = pd.Index(pa.array(np.arange(count)).cast(pa.large_string()), dtype="str")
+        return _without_answers(vocabulary, ids)
     log = read(pretest, may_be_empty=True, **options)
     if log.learners.empty:
         raise KtsimError(
@@ -69,7 +71,8 @@ def read_request(
         pretests = _without_answers(vocabulary, log.learners)
     else:
         pretests = read_pretest(vocabulary, pretest, tracer.uses_clock and log.has_clock, **options)
-    _require_pretests(log, pretests.learners)
+    if not log.learners.empty:
+        _require_pretests(log, pretests.learners)
     plans = vocabulary.encode(log.frame, None if log.learners.empty else pretests.learners)
     require_known(log.name, plans.sequences.bank, plans.questions)
     report_unseen(log.name, plans.sequences.bank)

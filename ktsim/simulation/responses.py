@@ -1,6 +1,7 @@
 """Rollouts as the table that users get: learner, sample, step, question, p_correct, correct."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -29,13 +30,10 @@ class ResponseTable:
         ability: FiniteFloat,
     ) -> None:
         pretests, plans = request.pretests, request.plans
-        self._learners = pd.Categorical.from_codes(
-            np.arange(len(pretests.learners)), pretests.learners
-        )
-        self._questions = pd.Categorical(plans.questions)
         sharing_a_plan = len(pretests.sequences) // len(plans.sequences)
         self.size = samples * sharing_a_plan * len(plans.sequences.items)
         limits.refuse_above(limits.RESPONSES_ON_DISK, self.size, "Responses", "Use fewer samples.")
+        self._request = request
         rng = np.random.default_rng(seed)
         self._blocks = rollouts(
             tracer,
@@ -47,6 +45,16 @@ class ResponseTable:
             request.delays,
             ability,
         )
+
+    @cached_property
+    def _learners(self) -> pd.Categorical:
+        """Not before the limits are checked: millions of ids take seconds."""
+        ids = self._request.pretests.learners
+        return pd.Categorical.from_codes(np.arange(len(ids)), ids)
+
+    @cached_property
+    def _questions(self) -> pd.Categorical:
+        return pd.Categorical(self._request.plans.questions)
 
     def whole(self) -> pd.DataFrame:
         remedy = "Use simulate_to_file, or fewer samples."

@@ -159,8 +159,8 @@ class Simulator:
         self, pretest: Pretest = None, seed: int = 0, feedback: Feedback = "sampled", **reading: Any
     ) -> Learners:
         """One simulated learner for each learner in the pre-test, or this number of new ones."""
-        if isinstance(pretest, int):
-            require_room(self.tracer, pretest)
+        if isinstance(pretest, int | np.integer):
+            require_room(self.tracer, int(pretest))
         given = read_pretest(self.vocabulary, pretest, **reading)
         return Learners.after(self.checkpoint, self._lookup, given, seed, feedback)
 

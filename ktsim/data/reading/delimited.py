@@ -42,6 +42,18 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         yield handles.handle
 
 
+def refuse_much_text(path: Path) -> None:
+    """For the layouts that Python parses. Only reading tells the size of a compressed file."""
+    with open_bytes(path) as file:
+        size = 0
+        while block := file.read(BLOCK_BYTES):
+            if (size := size + len(block)) > limits.PARSED_BYTES:
+                raise KtsimError(
+                    f"{path} is past the limit of {limits.PARSED_BYTES:,} bytes for its layout. "
+                    "Save it as CSV or Parquet, with a row for each answer."
+                )
+
+
 def open_delimited(path: Path, head: str, size: int, score: HeaderScore, encoding: str) -> Table:
     """`head` is the text of the file's first `size` bytes."""
     lines = list(islice(io.StringIO(head, newline=None), HEAD_LINES))
@@ -57,6 +69,7 @@ def open_delimited(path: Path, head: str, size: int, score: HeaderScore, encodin
     number, separator, header, height = openings[at]
     is_matrix = not points and is_answers(header)
     if not points and looks_like_sequences(lines) and not (is_matrix and number == 0):
+        refuse_much_text(path)
         with open_bytes(path) as file:
             frame = read_sequences(path, io.TextIOWrapper(file, encoding))
         return table_of(str(path), frame, places_from(path, "row", 1))
@@ -71,7 +84,8 @@ def open_delimited(path: Path, head: str, size: int, score: HeaderScore, encodin
         [cells for cells in first if len(cells) == len(header)], None, range(len(header)), object
     )
     body = _Body(path, encoding, separator, skip, len(header))
-    return Table(str(path), header, body.fetch, preview, places_from(path, "line", skip + 1))
+    place = places_from(path, "line", skip + 1)
+    return Table(str(path), header, body.fetch, preview, place, lambda: body.line_count)
 
 
 def _first_record(lines: list[str], separator: str) -> tuple[list[str], int]:
@@ -94,6 +108,8 @@ class _Body:
     width: int
 
     def fetch(self, places: list[int]) -> dict[int, pd.Series]:
+        if self.line_count > limits.ROWS:
+            refuse_many_rows(f"{self.path} (as far as it was read)", self.line_count)
         table = self._read_every_row(places)
         refuse_many_rows(self.path, len(table))
         return {at: table[str(at)].to_pandas() for at in places}
@@ -102,7 +118,7 @@ class _Body:
         misfits: list[Any] = []
         with suppress(pa.ArrowInvalid):
             table = self._read(places, misfits, threads=True)
-            if not self._has_quotes or len(table) + len(misfits) == self._line_count:
+            if not self._has_quotes or len(table) + len(misfits) == self.line_count:
                 return table
         # Only one thread can count lines, or follow a quoted cell over several.
         if self._stray_quote is None:
@@ -172,15 +188,23 @@ class _Body:
             yield from iter(lambda: file.read(BLOCK_BYTES), b"")
 
     @cached_property
-    def _has_quotes(self) -> bool:
-        return any(b'"' in block for block in self._blocks())
-
-    @cached_property
-    def _line_count(self) -> int:
-        count, block = 0, b""
+    def _survey(self) -> tuple[int, bool]:
+        """One pass in little memory, which stops at the limit of rows."""
+        count, has_quotes, block = 0, False, b""
         for block in self._blocks():
             count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-        return count + (not block.endswith(b"\n"))
+            has_quotes = has_quotes or b'"' in block
+            if count > limits.ROWS:
+                break
+        return count + (not block.endswith(b"\n")), has_quotes
+
+    @property
+    def line_count(self) -> int:
+        return self._survey[0]
+
+    @property
+    def _has_quotes(self) -> bool:
+        return self._survey[1]
 
     @cached_property
     def _stray_quote(self) -> int | None:

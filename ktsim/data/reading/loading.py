@@ -5,11 +5,12 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ktsim.data.reading import cells, grading
 from ktsim.data.reading.roles import Columns
 from ktsim.data.reading.skills import as_skills
-from ktsim.data.reading.table import Table
+from ktsim.data.reading.table import Table, refuse_many_rows
 from ktsim.errors import KtsimError
 
 TIMES = ("time", "order")
@@ -72,7 +73,11 @@ def _explode(
 ) -> dict[int, pd.Series]:
     """From a row of lists for each learner to a row for each answer."""
     listed = [at for at in loaded if at not in learner]
-    lists = {at: loaded[at].astype("str").fillna("").str.split(",") for at in listed}
+    texts = {at: loaded[at].astype("str").fillna("") for at in listed}
+    for text in texts.values():
+        commas = pc.sum(pc.count_substring(pa.array(text, pa.large_string()), ","), min_count=0)
+        refuse_many_rows(table.name, len(text) + commas.as_py())
+    lists = {at: text.str.split(",") for at, text in texts.items()}
     lengths = pd.DataFrame({at: column.str.len() for at, column in lists.items()})
     if (uneven := lengths.nunique(axis="columns") > 1).any():
         raise KtsimError(

@@ -19,7 +19,7 @@ from ktsim.data.reading.layouts import (
     is_named,
 )
 from ktsim.data.reading.roles import Columns
-from ktsim.data.reading.table import Table, refuse_many_rows, sample, table_of
+from ktsim.data.reading.table import Table, sample, table_of
 from ktsim.errors import KtsimError, listing
 
 NAME_PARTS = ["(sur|last|family)name", "(first|given)name"]
@@ -94,8 +94,9 @@ def mark_columns(table: Table, taken: set[int]) -> list[int]:
         if at not in taken and not is_named(name, [*NOT_QUESTIONS, *ROW_LABELS])
     ]
     first_rows = table.preview[free].to_numpy(object).T
-    if sum(all(map(_is_mark, map(as_id, cells))) for cells in first_rows) < 2:
+    if (likely := sum(all(map(_is_mark, map(as_id, cells))) for cells in first_rows)) < 2:
         return []
+    table.refuse_many_cells(likely)
     values = {at: _distinct(column) for at, column in table.load_readable(free).items()}
     marks = [at for at, cells in values.items() if any(cells) and all(map(_is_mark, cells))]
     if not marks:
@@ -183,12 +184,12 @@ def _labels(table: Table, places: list[int]) -> pd.Categorical:
 def _melt(
     table: Table, roles: dict[str, list[int]], questions: list[Question], notes: list[str]
 ) -> Table:
+    table.refuse_many_cells(len(questions))
     loaded = table.load(
         [*(q.at for q in questions), *(at for each in roles.values() for at in each)]
     )
     marks = as_ids(pd.concat([loaded[question.at] for question in questions], ignore_index=True))
     height, width = len(marks) // len(questions), len(questions)
-    refuse_many_rows(table.name, len(marks))
     codes = marks.codes.reshape(width, height).T
     is_empty = np.asarray(marks.categories == "")[codes].all(axis=1)
     if roles["learner"]:

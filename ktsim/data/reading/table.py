@@ -35,6 +35,7 @@ class Table:
     fetch: Callable[[list[int]], dict[int, pd.Series]]  # columns by position
     preview: pd.DataFrame  # the first rows of all columns, by position
     place: Callable[[int], str]  # a row, as the user's own program calls it
+    height: Callable[[], int]  # the number of rows, or a few more, found without loading them
     stem: str | None = None  # of the file's name
     loaded: dict[int, pd.Series] = field(default_factory=dict)
 
@@ -46,6 +47,10 @@ class Table:
 
     def column(self, at: int) -> pd.Series:
         return self.load([at])[at]
+
+    def refuse_many_cells(self, columns: int) -> None:
+        cells, remedy = self.height() * columns, "Keep fewer rows, or give a row for each answer."
+        limits.refuse_above(limits.ROWS, cells, f"{self.name}, cells", remedy)
 
     def two_columns(self, role: str, *places: int) -> KtsimError:
         names = [self.header[at].strip() for at in places]
@@ -79,7 +84,15 @@ def table_of(
 
     refuse_many_rows(name, len(frame))
     preview = frame.head(PREVIEW_ROWS).set_axis(range(frame.shape[1]), axis="columns")
-    return Table(name, [str(column) for column in frame.columns], fetch, preview, place, stem)
+    return Table(
+        name,
+        [str(column) for column in frame.columns],
+        fetch,
+        preview,
+        place,
+        lambda: len(frame),
+        stem,
+    )
 
 
 def refuse_many_rows(name: object, rows: int) -> None:

@@ -18,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ktsim.data.reading.cells import as_id
-from ktsim.data.reading.delimited import open_bytes, open_delimited
+from ktsim.data.reading.delimited import open_bytes, open_delimited, refuse_much_text
 from ktsim.data.reading.headers import (
     HEAD_ROWS,
     HeaderScore,
@@ -66,7 +66,11 @@ def open_table(source: Source, score: HeaderScore, encoding: str, sheet: str | N
         with _reading(path, encoding):
             return table.fetch(places)
 
-    return replace(table, fetch=fetch, stem=path.name.partition(".")[0])
+    def height() -> int:
+        with _reading(path, encoding):
+            return table.height()
+
+    return replace(table, fetch=fetch, height=height, stem=path.name.partition(".")[0])
 
 
 @contextmanager
@@ -74,7 +78,7 @@ def _reading(path: Path, encoding: str) -> Iterator[None]:
     unreadable = (OSError, EOFError, ValueError, LookupError, RecursionError, csv.Error)
     try:
         yield
-    except KtsimError:
+    except (KtsimError, MemoryError):
         raise
     except (
         *unreadable,
@@ -106,8 +110,8 @@ def _open_parquet(path: Path) -> Table:
     from pyarrow.parquet import ParquetFile
 
     with ParquetFile(path) as file:
-        header = file.schema_arrow.names
-        refuse_many_rows(path, file.metadata.num_rows)
+        header, rows = file.schema_arrow.names, file.metadata.num_rows
+        refuse_many_rows(path, rows)
         first = next(file.iter_batches(PREVIEW_ROWS), file.schema_arrow.empty_table())
     preview = pd.DataFrame({at: column.to_pandas() for at, column in enumerate(first.columns)})
 
@@ -116,7 +120,7 @@ def _open_parquet(path: Path) -> Table:
             table = file.read([header[at] for at in places])
         return {at: table[header[at]].to_pandas(integer_object_nulls=True) for at in places}
 
-    return Table(str(path), header, fetch, preview, places_from(path, "row", 1))
+    return Table(str(path), header, fetch, preview, places_from(path, "row", 1), lambda: rows)
 
 
 def _open_workbook(path: Path, score: HeaderScore, sheet: str | None) -> Table:
@@ -163,6 +167,7 @@ def _open_text(path: Path, score: HeaderScore, encoding: str) -> Table:
     if not text.strip():
         raise KtsimError(f"{path} is empty. Export it again.")
     if re.match(r"\s*\[\s*\{", text):
+        refuse_much_text(path)
         with open_bytes(path) as file:
             records = json.loads(file.read().decode(encoding).removeprefix("\ufeff"))
         if not all(isinstance(record, dict) for record in records):
@@ -176,6 +181,7 @@ def _open_text(path: Path, score: HeaderScore, encoding: str) -> Table:
 
 
 def _open_json_lines(path: Path, encoding: str) -> Table:
+    refuse_much_text(path)
     records = []
     with open_bytes(path) as file:
         for number, line in enumerate(io.TextIOWrapper(file, encoding), 1):
@@ -189,5 +195,4 @@ def _open_json_lines(path: Path, encoding: str) -> Table:
                     "line; if it is the last, the file may have been cut short."
                 )
             records.append(record)
-            refuse_many_rows(path, number)
     return table_of(str(path), pd.DataFrame(records, dtype=object), places_from(path, "line", 1))
