@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ktsim.models.base import is_right
 from ktsim.models.bayesian import hmm
 from ktsim.models.bayesian.propagation import (
     DOWN,
@@ -21,7 +22,7 @@ from ktsim.models.bayesian.propagation import (
     rate,
     weigh,
 )
-from ktsim.models.compiled import Asked, each_answer, each_chance, inlined, kernel
+from ktsim.models.compiled import Asked, each_chance, inlined, kernel
 
 
 class Filter(NamedTuple):
@@ -65,8 +66,9 @@ def practise(
 
 
 @inlined
-def _is_within(graph: Graph, skill: int, begin: int, end: int) -> bool:
-    return begin <= graph.span[skill, 0] < graph.span[skill, 1] <= end
+def _is_within(span: np.ndarray, skill: int, begin: int, end: int) -> bool:
+    first, last = span[skill, 0], span[skill, 1]
+    return begin <= first < last <= end
 
 
 @kernel
@@ -90,7 +92,7 @@ def _take_jointly(
     shifts, gains = np.zeros(end - begin), np.zeros(asked.skill_counts[item])
     for k in range(len(gains)):
         skill, slot = asked.skills[item, k], model.slots[item, k]
-        if _is_within(graph, skill, begin, end):
+        if _is_within(graph.span, skill, begin, end):
             share = _own_chance(by_skill, skill, known_by_now(beliefs, slot), answer) / total
             part = beliefs[: graph.slots.max() + 1].copy()
             take_answer(by_skill, part, skill, slot, answer, 0.0)
@@ -112,58 +114,21 @@ def _take_jointly(
 
 
 @inlined
-def _total(model: Filter, asked: Asked, learner: int, item: int, answer: int) -> float:
-    """The sum of the skills' chances of this answer."""
-    beliefs, total = model.beliefs[learner], 0.0
-    for k in range(asked.skill_counts[item]):
-        known = known_by_now(beliefs, model.slots[item, k])
-        total += _own_chance(model.by_skill, asked.skills[item, k], known, answer)
+def _total(
+    by_skill: np.ndarray, beliefs: np.ndarray, skills: np.ndarray, slots: np.ndarray, answer: int
+) -> float:
+    """The sum of a question's skills' chances of this answer."""
+    total = 0.0
+    for k in range(len(skills)):
+        total += _own_chance(by_skill, skills[k], known_by_now(beliefs, slots[k]), answer)
     return total
 
 
 @inlined
 def _chance(model: Filter, asked: Asked, learner: int, row: int) -> float:
     item = asked.items[row]
-    return _total(model, asked, learner, item, 1) / asked.skill_counts[item]
-
-
-@inlined
-def _readiness(model: Filter, learner: int, skill: int) -> float:
-    graph, all_initial, all_known = model.graph, 1.0, 1.0
-    for edge in range(graph.edges[skill], graph.edges[skill + 1]):
-        initial = model.messages[learner, edge, DOWN]
-        all_initial *= initial
-        all_known *= initial + (1 - initial) * model.beliefs[learner, graph.parent[edge], LEARNED]
-    # Not knowing the skill from the start is itself a sign of not having been ready.
-    odds = (1 - model.by_skill[skill, PRIOR + 1]) / (1 - model.by_skill[skill, PRIOR])
-    return (all_known + (odds - 1) * all_initial) / (1 + (odds - 1) * all_initial)
-
-
-@inlined
-def _update(model: Filter, asked: Asked, learner: int, row: int, answer: int) -> None:
-    item, graph, by_skill = asked.items[row], model.graph, model.by_skill
-    beliefs, count = model.beliefs[learner], asked.skill_counts[item]
-    total = _total(model, asked, learner, item, answer) if count > 1 else 0.0
-    for k in range(count):
-        skill, known = asked.skills[item, k], known_by_now(beliefs, model.slots[item, k])
-        model.readiness[row, k] = _readiness(model, learner, skill)
-        model.others[row, k] = max(total - _own_chance(by_skill, skill, known, answer), 0.0)
-    for k in range(count):
-        skill, slot = asked.skills[item, k], model.slots[item, k]
-        begin, end = graph.span[skill, 0], graph.span[skill, 1]
-        earlier = later = False  # skills of the question, in the same component
-        for other in range(count):
-            if _is_within(graph, asked.skills[item, other], begin, end):
-                earlier, later = earlier or other < k, later or other > k
-        if later and not earlier:
-            _take_jointly(model, asked, learner, item, answer, total, begin, end)
-        elif not earlier:
-            take_answer(by_skill, beliefs, skill, slot, answer, model.others[row, k])
-            if begin < end:
-                propagate(graph, by_skill, beliefs, model.messages[learner], begin, end, SWEEPS)
-            else:
-                weigh(by_skill, beliefs, skill, slot, 1.0)
-        practise(by_skill, beliefs, skill, slot, model.readiness[row, k])
+    own = asked.skills[item, : asked.skill_counts[item]]
+    return _total(model.by_skill, model.beliefs[learner], own, model.slots[item], 1) / len(own)
 
 
 @kernel
@@ -173,4 +138,52 @@ def chances(model: Filter, asked: Asked) -> np.ndarray:
 
 @kernel
 def run(model: Filter, asked: Asked, cutoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return each_answer(_chance, _update, model, asked, cutoffs)
+    """As `each_answer`, written out: an inlined update with this many branches would count
+    references to every array of the model, which doubles its cost."""
+    graph, by_skill, all_beliefs, messages, slots, readiness, others = model
+    parent, edges, _, _, span = graph
+    _, skills, skill_counts, items, _, offsets = asked
+
+    def chance_of_ready(learner: int, skill: int) -> float:
+        all_initial, all_known = 1.0, 1.0
+        for edge in range(edges[skill], edges[skill + 1]):
+            initial = messages[learner, edge, DOWN]
+            all_initial *= initial
+            all_known *= initial + (1 - initial) * all_beliefs[learner, parent[edge], LEARNED]
+        # Not knowing the skill from the start is itself a sign of not having been ready.
+        odds = (1 - by_skill[skill, PRIOR + 1]) / (1 - by_skill[skill, PRIOR])
+        return (all_known + (odds - 1) * all_initial) / (1 + (odds - 1) * all_initial)
+
+    p, answers = np.empty(len(cutoffs), np.float32), np.empty(len(cutoffs), np.int8)
+    for learner in range(len(offsets) - 1):
+        beliefs = all_beliefs[learner]
+        for row in range(offsets[learner], offsets[learner + 1]):
+            item, count = items[row], skill_counts[items[row]]
+            p[row] = _total(by_skill, beliefs, skills[item, :count], slots[item], 1) / count
+            answers[row] = _is_right(p[row], cutoffs[row])
+            answer = answers[row]
+            total = _total(by_skill, beliefs, skills[item, :count], slots[item], answer)
+            for k in range(count):
+                skill, known = skills[item, k], known_by_now(beliefs, slots[item, k])
+                readiness[row, k] = chance_of_ready(learner, skill)
+                others[row, k] = max(total - _own_chance(by_skill, skill, known, answer), 0.0)
+            for k in range(count):
+                skill, slot = skills[item, k], slots[item, k]
+                begin, end = span[skill, 0], span[skill, 1]
+                earlier = later = False  # skills of the question, in the same component
+                for other in range(count):
+                    if _is_within(span, skills[item, other], begin, end):
+                        earlier, later = earlier or other < k, later or other > k
+                if later and not earlier:
+                    _take_jointly(model, asked, learner, item, answer, total, begin, end)
+                elif not earlier:
+                    take_answer(by_skill, beliefs, skill, slot, answer, others[row, k])
+                    if begin < end:
+                        propagate(graph, by_skill, beliefs, messages[learner], begin, end, SWEEPS)
+                    else:
+                        weigh(by_skill, beliefs, skill, slot, 1.0)
+                practise(by_skill, beliefs, skill, slot, readiness[row, k])
+    return p, answers
+
+
+_is_right = inlined(is_right)
