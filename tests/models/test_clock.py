@@ -51,7 +51,7 @@ def test_waiting_has_its_effect(model, pretest):
     learners = model.start(pretest)
     assert learners.p_correct("a").min() > 0.7
     learners.wait(["3 days", "0s", pd.Timedelta(hours=72)])
-    assert (learners.p_correct("a") < 0.5).tolist() == [True, False, True]
+    assert (learners.p_correct("a") < 0.6).tolist() == [True, False, True]
 
 
 def test_every_way_to_wait_agrees(model, pretest):

@@ -1,4 +1,4 @@
-"""The posterior mode of a logistic model, by L-BFGS in coordinates scaled by their curvature."""
+"""The posterior mode of a logistic model, by L-BFGS in coordinates of nearly even curvature."""
 
 import math
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
 from ktsim.models.compiled import Asked
+from ktsim.models.logistic.coordinates import Coordinates, pooled_products
 from ktsim.models.logistic.kernels import Weights, accumulate
 from ktsim.models.slots import SKILL
 from ktsim.threads import in_threads
@@ -42,19 +43,19 @@ class Problem:
         sizes = math.prod(self.by_scope), self.questions, self.parts[-1].learners.stop
         free = np.repeat([1.0, has_questions, has_ability], sizes)
         vector, precision = np.zeros(len(free)), np.full(len(free), penalty)
-        # The curvature changes most at first, so the scale is taken anew after a few steps.
-        for iterations in (10, 15, 200) if has_ability else (6, 200):
+        products = pooled_products([part.design for part in self.parts])
+        # The curvature changes most at first, so the coordinates are taken anew after a few steps.
+        for iterations in (10, 15, 200) if has_ability else (4, 200):
             curvature = self._evaluate(vector, curvature=True)[1]
             if (abilities := self._split(vector).ability).any():
                 determined = self._split(curvature / (curvature + precision)).ability.sum()
                 estimate = determined / (abilities @ abilities)  # MacKay's
                 self._split(precision).ability[:] = np.clip(estimate, 0.1, 100)
-            scale = free / np.sqrt(curvature + precision)
-            options, fixed = {"maxiter": iterations, "ftol": 2e-6}, (vector, scale, precision)
-            step = minimize(
-                self._objective, 0 * vector, fixed, "L-BFGS-B", jac=True, options=options
-            )
-            vector += scale * step.x
+            axes = Coordinates(self.by_scope, products, curvature, precision, free)
+            options, fixed = {"maxiter": iterations, "ftol": 2e-6}, (vector, axes, precision)
+            start = np.zeros(axes.size)
+            step = minimize(self._objective, start, fixed, "L-BFGS-B", jac=True, options=options)
+            vector += axes.change(step.x)
         return self._split(vector), has_ability / precision[-1]
 
     def _split(self, vector: np.ndarray) -> Weights:
@@ -64,15 +65,15 @@ class Problem:
         return Weights(by_scope.reshape(self.by_scope), by_question, ability)
 
     def _objective(
-        self, step: np.ndarray, origin: np.ndarray, scale: np.ndarray, precision: np.ndarray
+        self, step: np.ndarray, origin: np.ndarray, axes: Coordinates, precision: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        vector = origin + scale * step
+        vector = origin + axes.change(step)
         loss, gradient = self._evaluate(vector, curvature=False)
         departure = vector.copy()
         by_skill = self._split(departure).by_scope[SKILL:]
         by_skill -= POOLING * by_skill.mean(0)
         pull = precision * departure
-        return loss + pull @ vector / 2, scale * (gradient + pull)
+        return loss + pull @ vector / 2, axes.slopes(gradient + pull)
 
     def _evaluate(self, vector: np.ndarray, curvature: bool) -> tuple[float, np.ndarray]:
         weights, sums = self._split(vector), np.zeros((SHARES, len(vector)))
