@@ -5,7 +5,7 @@ import sys
 from dataclasses import asdict
 
 from benchmarks.common import run_python, show
-from benchmarks.speed import attention, environments, fitting, reading, simulating, teaching  # noqa: F401 (they register their jobs)
+from benchmarks.speed import attention, device, environments, fitting, reading, simulating, teaching  # noqa: F401 (they register their jobs)
 from benchmarks.speed.jobs import JOBS
 
 

@@ -47,20 +47,21 @@ def _by_learner(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """How many answers each learner gave. Then, learner by learner, each answer's item times 2
     plus its result, and with a pace its seconds since the start."""
-    now, lengths, kept = np.zeros(size), np.zeros(size, np.int32), []
+    now, lengths, kept, total = np.zeros(size), np.zeros(size, np.int32), [], 0
     for choice, answers in steps:
         rows = np.flatnonzero(asked := choice.questions >= 0)
         lengths += asked
+        total += len(rows)
+        limits.refuse_above(limits.ROWS, total, "Answers", "Ask fewer questions.")
         if pace is not None:
             now += asked * pace if choice.wait is None else asked * pace + choice.wait
         values = 2 * choice.questions[rows] + answers.correct[rows]
-        kept.append((rows, values, None if pace is None else now[rows]))
+        kept.append((rows.astype(np.int32), values, None if pace is None else now[rows]))
 
-    places, total = offsets_of(lengths)[:-1], int(lengths.sum())
-    limits.refuse_above(limits.ROWS, total, "Answers", "Ask fewer questions.")
+    places = offsets_of(lengths)[:-1]
     packed, seconds = np.empty(total, np.int32), np.empty(0 if pace is None else total)
-    for rows, values, times in kept:
-        at = places[rows]
+    for who, values, times in kept:
+        at = places[rows := who.astype(np.intp)]
         packed[at], places[rows] = values, at + 1
         if times is not None:
             seconds[at] = times

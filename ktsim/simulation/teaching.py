@@ -18,6 +18,7 @@ from ktsim.simulation.logbook import LogBook
 from ktsim.simulation.loop import Tutor, condition, lessons
 
 BLOCKS_PER_CLASS = 8  # as learners finish, those who are left still fill a block
+MOST_HELD = limits.STATE_BYTES // 32  # steps times learners, whose record waits on a device
 MOST_CELLS = 1 << 23  # learners times skills: a tutor keeps a few tables of that shape
 
 
@@ -70,10 +71,15 @@ def whole_log(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 def _fetched(steps: Iterator[tuple[Choice, Answers]]) -> Iterator[tuple[Choice, Answers]]:
     """The steps of a class on a device, brought to the host together once all are taken."""
-    if not (taken := list(steps)):
+    taken = []
+    for choice, answers in steps:
+        taken.append((choice, answers.correct))
+        cells = len(taken) * len(choice.questions)
+        limits.refuse_above(MOST_HELD, cells, "Steps times learners", "Ask fewer questions.")
+    if not taken:
         return
     questions = on_host(torch.stack([choice.questions for choice, _ in taken]))
-    correct = on_host(torch.stack([answers.correct for _, answers in taken]))
+    correct = on_host(torch.stack([right for _, right in taken]))
     waited = [choice.wait for choice, _ in taken if choice.wait is not None]
     waits = iter(on_host(torch.stack(waited)) if waited else ())
     for (choice, _), asked, right in zip(taken, questions, correct, strict=True):

@@ -1,13 +1,14 @@
 """`ktsim/Tutoring-v0`: recommend questions between a pre-test and a post-test."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
-from pydantic import FiniteFloat
+from pydantic import Field, FiniteFloat
 
+from ktsim import limits
 from ktsim.api import load
 from ktsim.data.reading.log import read
 from ktsim.errors import Count, KtsimError, NonNegative, Whole, checked
@@ -30,6 +31,7 @@ from ktsim.tutoring.rewards import find_reward, raw, worth
 from ktsim.tutoring.timetable import Timetable
 
 RENDERING = {"render_modes": ["rgb_array"], "render_fps": 4}
+Short = Field(le=10_000)  # questions in a test, which is kept for each member of the cohort
 
 
 class TutoringVectorEnv(VectorEnv):
@@ -46,9 +48,9 @@ class TutoringVectorEnv(VectorEnv):
         *,
         checkpoint: Any,
         log: Any = None,
-        pretest: Whole = 20,
+        pretest: Annotated[Whole, Short] = 20,
         budget: Count = 20,
-        posttest: Count = 20,
+        posttest: Annotated[Count, Short] = 20,
         target_skills: list[Any] | None = None,
         ability: FiniteFloat = 0.0,
         feedback: Feedback = "sampled",
@@ -66,6 +68,7 @@ class TutoringVectorEnv(VectorEnv):
         render_mode: Literal["rgb_array"] | None = None,
     ) -> None:
         simulator = checkpoint if isinstance(checkpoint, Simulator) else load(checkpoint)
+        _require_room(simulator, num_envs, min(pretest + budget, history))
         self.num_envs, self.pretest, self.budget, self.actions = num_envs, pretest, budget, actions
         self.reward, self.dense, self.cost = find_reward(reward), dense, cost
         self.feedback, self.render_mode = feedback, render_mode
@@ -215,6 +218,12 @@ class TutoringEnv(gymnasium.Env):
 
     def render(self) -> Any:
         return self.batch.render()[0] if self.render_mode else None
+
+
+def _require_room(simulator: Simulator, count: int, shown: int) -> None:
+    observed = 2 * (13 * len(simulator.skills) + 5 * shown)  # bytes, with the copy for the agent
+    most = limits.STATE_BYTES // (simulator.tracer.bytes_per_learner + observed)
+    limits.refuse_above(most, count, "Environments", "Use a smaller num_envs.")
 
 
 def _first(observation: Observation) -> Observation:

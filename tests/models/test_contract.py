@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ktsim
 from ktsim.contract import check_fitted
 from ktsim.models.compiled import Compiled
+from ktsim.tutoring import rules
 from tests.helpers import MODELS, SMALL, table_of
+from tests.pretend_gpu import PretendGPU
 
 VARIANTS = {
     "dkt-question": {"embedding": "question"},
@@ -137,14 +139,34 @@ def test_mastery_and_influence_are_in_the_users_ids(model, few):
     assert influence.abs().to_numpy().diagonal().max() > 0
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_a_gpu_agrees_with_the_cpu(model, few, tmp_path):
-    model.save(tmp_path / "model.ckpt")
+def on_gpu_as_on_cpu(model, few, path):
+    model.save(path)
     if isinstance(model.tracer, Compiled):
-        pytest.skip("runs on the CPU alone")
-    cpu, gpu = (ktsim.load(tmp_path / "model.ckpt", device) for device in ("cpu", "cuda"))
-    assert_allclose(gpu.predict(few), cpu.predict(few), atol=1e-3)
-    assert_allclose(*(m.simulate(few, ["adding-1"])["p_correct"] for m in (gpu, cpu)), atol=1e-3)
+        with pytest.raises(ktsim.KtsimError, match="CPU alone"):
+            ktsim.load(path, "cuda")
+        return None
+    gpu, pretest = ktsim.load(path, "cuda"), few.groupby("learner").head(2)
+    state = gpu.tracer.start(1, np.random.default_rng(0))
+    assert {part.device.type for part in state.values()} == {"cuda"}
+    for job in (
+        lambda m: m.predict(pretest),
+        lambda m: m.simulate(pretest, ["adding-1"] * 2)["p_correct"],
+    ):
+        assert_allclose(job(gpu), job(model), atol=1e-3)
+    return gpu
+
+
+def test_a_pretend_gpu_is_refused_or_agrees_with_the_cpu(model, few, tmp_path):
+    PretendGPU().run(lambda: on_gpu_as_on_cpu(model, few, tmp_path / "model.ckpt"))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_a_real_gpu_is_refused_or_keeps_the_contract(model, log, few, tmp_path):
+    if gpu := on_gpu_as_on_cpu(model, few, tmp_path / "model.ckpt"):
+        check_fitted(gpu, log)
+        assert gpu.teach(rules.in_a_row(2, most=3), 2).equals(
+            model.teach(rules.in_a_row(2, most=3), 2)
+        )
 
 
 @pytest.mark.parametrize("name", MODELS)

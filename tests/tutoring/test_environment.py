@@ -111,3 +111,9 @@ def test_counts_in_the_observation_follow_the_answers(fitted, log):
 def test_a_log_too_short_for_the_pretest(fitted):
     with pytest.raises(KtsimError, match="has 20 answers"):
         gymnasium.make(NAME, checkpoint=fitted("bkt_f"), log=table_of(np.ones((2, 5)), "adding-1"))
+
+
+@pytest.mark.parametrize("setting", ["num_envs", "pretest", "posttest"])
+def test_sizes_that_would_not_fit_are_refused(setting, fitted):
+    with pytest.raises(KtsimError, match=setting):
+        gymnasium.make_vec(NAME, checkpoint=fitted("bkt_f"), **{setting: 10**8})

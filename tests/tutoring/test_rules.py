@@ -126,6 +126,12 @@ def test_too_long_a_log_is_refused_after_the_first_class(fitted, monkeypatch):
         fitted("afm").teach(rules.fixed(1), 100)
 
 
+def test_a_rule_that_never_ends_is_refused_as_its_log_grows(fitted, monkeypatch):
+    monkeypatch.setattr(teaching.limits, "ROWS", 1000)
+    with pytest.raises(ktsim.KtsimError, match="Answers: 1,100"):
+        fitted("afm").teach(POLICIES["random"], 100, budget=10**9)
+
+
 def test_settings_may_be_numpy_and_pandas_values(fitted):
     model = fitted("afm")
     assert len(model.teach(rules.fixed(np.int64(2), model.skills[:3]), np.int64(2))) == 12
