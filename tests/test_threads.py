@@ -37,3 +37,23 @@ def test_an_error_reaches_the_caller_and_torch_keeps_its_threads():
             assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(usual)
+
+
+def test_work_may_share_out_work_of_its_own():
+    assert in_threads(lambda n: sum(in_threads(abs, range(n), 2)), [3, 4, 5], 2) == [3, 6, 10]
+
+
+def test_no_work_goes_on_after_an_error():
+    begun, ended = threading.Event(), []
+
+    def work(item):
+        if item == 0:
+            begun.wait()
+            raise ValueError
+        begun.set()
+        time.sleep(0.05)
+        ended.append(item)
+
+    with pytest.raises(ValueError):
+        in_threads(work, range(2), 2)
+    assert ended == [1]

@@ -1,7 +1,7 @@
 """A batch of learners of one model, and the one step that everything takes through it."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -84,6 +84,12 @@ def require_clock(tracer: Tracer) -> None:
         )
 
 
+def idle_time(tracer: Tracer, seconds: Array, answers: Array) -> Array:
+    """How long the baseline of a gain idles, for practice that took these seconds and answers.
+    Without a clock, time is counted in answers."""
+    return seconds if tracer.uses_clock else answers
+
+
 class Classroom:
     """Moves a state on in place. Arrays come and go in the learners' order.
 
@@ -154,6 +160,12 @@ class Classroom:
         """Mean P(correct) on items [learners, questions]. Nothing is answered, so none teaches."""
         return self.p_correct_on(exam).mean(1, dtype=float)
 
+    def scores_after(self, wait: np.ndarray, exam: np.ndarray) -> np.ndarray:
+        """The expected scores, once each has idled for this long."""
+        if wait.any():
+            self.wait(wait)
+        return self.expected_scores(exam)
+
     def mastery(self) -> Array:
         """[learners, skills]"""
         return self._each(lambda state: [self._result(self.tracer.mastery(state))], None)[0]
@@ -182,7 +194,8 @@ class Classroom:
         if copies > 1:
             room = Classroom(self.ask, self.copy_of(np.tile(np.arange(self.size), copies)))
         turns = np.resize(candidates.T, (-(-count // copies), room.size))
-        values = np.array([read(room, turn) for turn in turns])
+        threads = self.tracer.blocks_at_once if self.ask.kernel and room.size >= 512 else 1
+        values = np.array(in_threads(partial(read, room), list(turns), threads))
         return values.reshape(-1, self.size)[:count].T
 
     def _step_as_lists(self, items: np.ndarray, waits: Any, cutoffs: Any) -> Answers:
@@ -191,6 +204,9 @@ class Classroom:
             waits = np.zeros(self.size, np.float32)
         elif (idling := waits * (items < 0)).any():
             self.wait(idling)
+        if self._seated is None and np.count_nonzero(items >= 0) <= self.ask.learners_per_block:
+            with torch.inference_mode():  # too few to share out
+                return Answers(*self._answer_lists(self._state, items, waits, cutoffs))
         return Answers(*self._each(self._answer_lists, None, items, waits, cutoffs))
 
     def _answer_lists(

@@ -12,7 +12,7 @@ import torch
 
 from ktsim.data.sequences import blocks
 from ktsim.models.base import State, Tracer, select
-from ktsim.simulation.classroom import Asker, Choice, Classroom
+from ktsim.simulation.classroom import Asker, Choice, Classroom, idle_time
 
 BEST_ESTIMATE = -1  # in place of a world
 EXAM = 2  # questions for each rollout; between them, the rollouts take all
@@ -90,13 +90,13 @@ class _Trial:
         tracer, size = self.ask.tracer, len(plan)
         clock = tracer.vocabulary.clock if tracer.uses_clock else None
         room, idle = Classroom(self.ask, state), Classroom(self.ask, select(state, np.arange(size)))
-        pace, usual_wait = (clock.pace, clock.usual_wait) if clock else (1.0, 0.0)  # by answers
+        pace, usual_wait = (clock.pace, clock.usual_wait) if clock else (0.0, 0.0)
         luck, results, idling = np.zeros((size, len(LUCK_KEPT))), [], 0.0
         for done, (items, cutoff) in enumerate(zip(plan.T.copy(), cutoffs, strict=True), 1):
             wait = usual_wait if done > 1 else 0.0
             answers = room.step(Choice(items, np.full(size, wait)), cutoff)
             luck = luck * LUCK_KEPT + (answers.correct - answers.p)[:, None]
-            idling += wait + pace
+            idling += idle_time(tracer, wait + pace, 1)
             if delays := self.tests.get(done):
                 idle.wait(np.full(size, idling))
                 gain, idling = _scores(room, exam, delays) - _scores(idle, exam, delays), 0.0
@@ -108,12 +108,8 @@ def _scores(room: Classroom, exam: np.ndarray, delays: Sequence[float]) -> np.nd
     """[rollouts, delays]. Changes nothing."""
     if any(delays):
         room = room.twin()
-    scores = []
-    for wait in np.diff(delays, prepend=0):
-        if wait:
-            room.wait(np.full(room.size, wait))
-        scores.append(room.expected_scores(exam))
-    return np.stack(scores, axis=1)
+    waits = np.diff(delays, prepend=0)
+    return np.stack([room.scores_after(np.full(room.size, wait), exam) for wait in waits], axis=1)
 
 
 def _mean_without_luck(values: np.ndarray, luck: np.ndarray, samples: int) -> np.ndarray:

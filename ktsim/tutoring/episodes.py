@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from ktsim.models.base import assign, select
-from ktsim.simulation.classroom import Answers, Asker, Choice, Classroom
+from ktsim.simulation.classroom import Answers, Asker, Choice, Classroom, idle_time
 from ktsim.tutoring.cohort import Cohort
 from ktsim.tutoring.rewards import Outcome
 from ktsim.tutoring.timetable import Timetable
@@ -50,9 +50,8 @@ class Episodes:
         if stand_ins is None:
             is_untouched = len(rows) == self.room.size and not wait.any()
             stand_ins = self.room if is_untouched else self.copy(rows)
-        score = self._score(stand_ins, members, wait)
-        # Without a clock, time is counted in answers.
-        passed = elapsed + wait if self.ask.tracer.uses_clock else questions
+        score = stand_ins.scores_after(wait, self.cohort.posttest[members])
+        passed = idle_time(self.ask.tracer, elapsed + wait, questions)
         idle = self._idle_score(members, self.worlds[rows], passed)
         # No practice gains exactly 0, whatever the rounding.
         return Outcome(np.where(questions > 0, score, idle), idle, questions, elapsed)
@@ -60,15 +59,10 @@ class Episodes:
     def _idle_score(self, members: np.ndarray, worlds: np.ndarray, wait: np.ndarray) -> np.ndarray:
         scores = self._idle[members, worlds]
         if (new := self._idle_for[members, worlds] != wait).any():
-            at = members[new], worlds[new]
-            scores[new] = self._score(self._after_pretest(*at), members[new], wait[new])
+            at, exam = (members[new], worlds[new]), self.cohort.posttest[members[new]]
+            scores[new] = self._after_pretest(*at).scores_after(wait[new], exam)
             self._idle[at], self._idle_for[at] = scores[new], wait[new]
         return scores
-
-    def _score(self, room: Classroom, members: np.ndarray, wait: np.ndarray) -> np.ndarray:
-        if wait.any():
-            room.wait(wait)
-        return room.expected_scores(self.cohort.posttest[members])
 
     def _after_pretest(self, members: np.ndarray, worlds: np.ndarray) -> Classroom:
         room = Classroom(self.ask, select(self.cohort.state, members))

@@ -3,6 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
+from ktsim.models.compiled import kernel
 from ktsim.tutoring.catalogue import Catalogue
 
 Observation = dict[str, np.ndarray]
@@ -74,28 +75,12 @@ class Record:
             self.seen["since"] += seconds[:, None]
 
     def note(self, rows: np.ndarray, questions: np.ndarray, answers: np.ndarray) -> None:
-        """Cells are found by flat indices, which NumPy follows several times faster than pairs."""
-        seen, remaining = self.seen, self.seen["remaining"].reshape(-1)
-        places = self.pretest + self.budget - remaining[rows]
-        remaining[rows] -= 1
-        if self.pretest + self.budget > self.width:
-            full, places = rows[places >= self.width], np.minimum(places, self.width - 1)
-            for name in "questions", "answers":
-                seen[name][full, :-1] = seen[name][full, 1:]
-        cells = rows * self.width + places
-        seen["questions"].put(cells, questions)
-        seen["answers"].put(cells, answers)
-
-        tags = self.catalogue.question_skills.take(questions, 0)
-        which = np.flatnonzero(tags >= 0) // tags.shape[1]
-        cells, right = (
-            rows[which] * len(self.catalogue.skills) + tags[tags >= 0],
-            answers[which] == 1,
-        )
-        seen["rights"].reshape(-1)[cells] += right
-        seen["wrongs"].reshape(-1)[cells] += ~right
-        if self.timed:
-            seen["since"].put(cells, 0)
+        seen, tags = self.seen, self.catalogue.question_skills
+        places = self.pretest + self.budget - seen["remaining"][:, 0]
+        given = rows, questions.astype(np.int64, copy=False), answers.astype(np.int8, copy=False)
+        _append(seen["questions"], seen["answers"], places, *given)
+        since = seen["since"] if self.timed else np.empty((0, 0), np.float32)
+        _tally(seen["rights"], seen["wrongs"], since, seen["remaining"], tags, *given)
 
     def observe(self) -> Observation:
         return {name: values.copy() for name, values in self.seen.items()}
@@ -103,3 +88,46 @@ class Record:
     def pictures(self) -> np.ndarray:
         """[learners, height, width, RGB]: the answers as a row of squares."""
         return COLOURS[self.seen["answers"]][:, None].repeat(CELL, 1).repeat(CELL, 2)
+
+
+@kernel
+def _append(
+    listed: np.ndarray,
+    results: np.ndarray,
+    places: np.ndarray,
+    rows: np.ndarray,
+    questions: np.ndarray,
+    answers: np.ndarray,
+) -> None:
+    """A full list first drops its oldest answer."""
+    last = listed.shape[1] - 1
+    for at, row in enumerate(rows):
+        for place in range(last if places[row] > last else 0):
+            listed[row, place], results[row, place] = (
+                listed[row, place + 1],
+                results[row, place + 1],
+            )
+        place = min(places[row], last)
+        listed[row, place], results[row, place] = questions[at], answers[at]
+
+
+@kernel
+def _tally(
+    rights: np.ndarray,
+    wrongs: np.ndarray,
+    since: np.ndarray,
+    remaining: np.ndarray,
+    tags: np.ndarray,
+    rows: np.ndarray,
+    questions: np.ndarray,
+    answers: np.ndarray,
+) -> None:
+    for at, row in enumerate(rows):
+        remaining[row, 0] -= 1
+        for place in range(tags.shape[1]):
+            skill = tags[questions[at], place]
+            if skill >= 0:
+                rights[row, skill] += answers[at]
+                wrongs[row, skill] += 1 - answers[at]
+                if len(since):
+                    since[row, skill] = 0
