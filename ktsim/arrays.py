@@ -27,8 +27,8 @@ def as_type(array: Array, name: str) -> Array:
 
 
 def on_device(array: Array, device: torch.device) -> Tensor:
-    tensor = array if isinstance(array, Tensor) else torch.from_numpy(array)
-    if tensor.device == device:
+    tensor = torch.from_numpy(array) if isinstance(array, np.ndarray) else array
+    if device == CPU and tensor.is_cpu:
         return tensor
     if tensor.is_cpu and device.type == "cuda":  # only from pinned memory does a copy not wait
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
@@ -38,7 +38,7 @@ def on_device(array: Array, device: torch.device) -> Tensor:
 def on_host(array: Array) -> np.ndarray:
     if isinstance(array, Tensor):
         return (array if array.is_cpu else array.cpu()).numpy()
-    return array
+    return np.asarray(array)
 
 
 def placed(array: Array, device: torch.device) -> Array:

@@ -61,13 +61,20 @@ class Questions:
         self, bank: Bank, table: dict[str, Tensor], rows: Array, device: torch.device
     ) -> None:
         self.bank, self.table, self._rows = bank, table, rows
-        self.index = on_device(rows, device)
+        self._device = device
+        self._index: Tensor | None = None  # which a kernel has no use for
         self.kept: dict[str, Any] | None = None  # the loop sets it, for the length of one step
+
+    @property
+    def index(self) -> Tensor:
+        if self._index is None:
+            self._index = on_device(self._rows, self._device)
+        return self._index
 
     @property
     def rows(self) -> np.ndarray:
         """`index` for NumPy. Off the CPU, reading it makes the step wait for a copy."""
-        return on_host(self._rows)
+        return self._rows if isinstance(self._rows, np.ndarray) else on_host(self._rows)
 
     def __getitem__(self, name: str) -> Tensor:
         return self.table[name].index_select(0, self.index)
