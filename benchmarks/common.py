@@ -8,11 +8,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ktsim.config import Settings, override, training_defaults
 from ktsim.data import downloads
 from ktsim.data.datasets import load_dataset
+from ktsim.data.sequences import Sequences, blocks
 from ktsim.data.splits import Split, split_learners
 
 Result = TypeVar("Result")
@@ -24,6 +27,8 @@ FILES = {
     SPANISH_37: (f"spanish/{downloads.TEST}", {}),
     ASSISTMENTS_17: ("timed/assistments17.tsv.gz", {"time_unit": "s"}),
 }
+# Twins share at least this many right answers and as many wrong ones, with this correlation.
+TWIN_ANSWERS, TWIN_CORRELATION = 15, 0.9
 
 
 def prepare(dataset: str, model: str, seed: int = 0, **changes: Any) -> tuple[Split, Settings]:
@@ -33,6 +38,33 @@ def prepare(dataset: str, model: str, seed: int = 0, **changes: Any) -> tuple[Sp
         settings["dataset"] |= {"path": str(downloads.data_folder() / path), **reading}
     override(settings, {"seed": seed, "model": changes})
     return split_learners(load_dataset(settings["dataset"]), **settings["split"]), settings
+
+
+def twins(held_out: Sequences, *fitted: Sequences) -> np.ndarray:
+    """Which held-out learners repeat a fitted one, by first answers to the questions that both met.
+
+    ASSISTments 2009 has the same work under two ids, with a correlation of .99 or more. Between
+    other learners, there and in the other datasets, it stays under .8.
+    """
+    size = 1 + max(int(part.bank.question.max()) for part in (held_out, *fitted))
+
+    def wrongs_and_rights(part: Sequences) -> list[sparse.csr_array]:
+        owners, questions = part.owners.astype(np.int64), part.bank.question[part.items]
+        first = np.unique(owners * size + questions, return_index=True)[1]
+        cells = (owners[first], questions[first])
+        return [
+            sparse.csr_array((1.0 * (part.answers[first] == answer), cells), (len(part), size))
+            for answer in (0, 1)
+        ]
+
+    own, found = wrongs_and_rights(held_out), np.zeros(len(held_out), bool)
+    for others in map(wrongs_and_rights, fitted):
+        for rows in blocks(len(held_out), 256):
+            a, b, c, d = ((one[rows] @ other.T).toarray() for one in own for other in others)
+            spread = np.sqrt((a + b) * (c + d) * (a + c) * (b + d))
+            alike = a * d - b * c >= TWIN_CORRELATION * spread
+            found[rows] |= (alike & (np.minimum(a, d) >= TWIN_ANSWERS)).any(1)
+    return found
 
 
 def timed(job: Callable[[], Result]) -> tuple[float, Result]:

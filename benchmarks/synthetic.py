@@ -5,12 +5,17 @@ import argparse
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import ktsim
-from benchmarks.common import prepare, show
+from benchmarks.common import prepare, show, twins
+from ktsim.data.sequences import Sequences
+from ktsim.data.vocabulary import spell_skills
 from ktsim.evaluation.metrics import auc
+from ktsim.simulation.classroom import Asker, draw_cutoffs
+from ktsim.simulation.loop import follow
 from ktsim.training.fit import train
 
 COLUMNS = ["learner", "question", "correct", "skill"]
@@ -67,27 +72,60 @@ def separability(first: pd.DataFrame, second: pd.DataFrame) -> float:
     return float(cross_val_score(trees, rows, labels, cv=folds, scoring="roc_auc").mean())
 
 
-def measure(dataset: str, name: str, times: int) -> dict[str, object]:
+@torch.inference_mode()
+def replayed(model: ktsim.Simulator, *parts: Sequences) -> pd.DataFrame:
+    """The real learners' questions, with answers drawn independently from the model."""
+    rng, tables = np.random.default_rng(0), []
+    for part in parts:
+        state, bank = model.tracer.start(len(part), rng), part.bank
+        cutoffs = draw_cutoffs("sampled", rng, len(part.items))
+        table = {
+            "learner": part.learners[part.owners],
+            "question": model.questions[bank.question[part.items] - 1],
+            "correct": follow(Asker(model.tracer, bank), state, part, cutoffs).correct,
+            "skill": np.take(spell_skills(bank.skills, model.skills), part.items),
+        }
+        tables.append(pd.DataFrame(table))
+    return pd.concat(tables, ignore_index=True)
+
+
+def measure(dataset: str, name: str, times: int, replay: bool) -> dict[str, object]:
     split, settings = prepare(dataset, name)
     settings["closed_loop"]["budget"] = 0
     model, real = ktsim.Simulator(train(split, settings).checkpoint), split.test[COLUMNS]
-    means = pd.Series(split.vocabulary.question_means[1:], model.questions)
-    generated = model.generate(times * (len(split.train) + len(split.validation)), seed=0)
-    of_real = summaries(real, means)
-    of_generated = summaries(generated, means).sample(len(of_real), random_state=0)
-    copy = ktsim.fit(generated, name, closed_loop={"budget": 0})
-    on_real, on_generated = (
-        auc(m.predict(real), real["correct"].to_numpy()) for m in (model, copy)
+    means, fitted = model.vocabulary.question_means[1:], (split.train, split.validation)
+    logs = {"generated": model.generate(times * sum(map(len, fitted)), seed=0)}
+    if replay:
+        logs["replayed"] = replayed(model, *fitted)
+
+    of_real, of_generated = (
+        summaries(log, pd.Series(means, model.questions)) for log in (real, logs["generated"])
     )
+    of_generated = of_generated.sample(len(of_real), random_state=0)
     shuffled = of_real.sample(frac=1, random_state=0)
-    return {
+    row: dict[str, object] = {
         "dataset": dataset,
         "trees, real against generated": separability(of_real, of_generated),
         "real against real": separability(shuffled[::2], shuffled[1::2]),
-        "AUC, fitted on real": on_real,
-        "on generated": on_generated,
-        "lost": on_real - on_generated,
     }
+
+    encoded = model.vocabulary.encode(real)
+    repeats_one = twins(encoded.sequences, *fitted)
+    is_new = ~real["learner"].isin(encoded.learners[repeats_one]).to_numpy()
+    row["twins"] = (
+        f"{repeats_one.sum()} of {len(repeats_one):,}, {1 - is_new.mean():.0%} of answers"
+    )
+    asked = model.questions.get_indexer(real["question"]) + 1
+    predictions = {
+        "question mean": model.vocabulary.question_means[asked],
+        "real": model.predict(real),
+    }
+    for kind, log in logs.items():
+        predictions[kind] = ktsim.fit(log, name, closed_loop={"budget": 0}).predict(real)
+    correct = real["correct"].to_numpy()
+    for kind, p in predictions.items():
+        row[kind], row[f"{kind}, no twins"] = auc(p, correct), auc(p[is_new], correct[is_new])
+    return row
 
 
 if __name__ == "__main__":
@@ -95,5 +133,7 @@ if __name__ == "__main__":
     parser.add_argument("--datasets", nargs="+", default=["assistments15", "assistments09"])
     parser.add_argument("--model", default="latent")
     parser.add_argument("--times", type=int, default=1, help="generated learners for each real one")
-    arguments = parser.parse_args()
-    show([measure(dataset, arguments.model, arguments.times) for dataset in arguments.datasets])
+    parser.add_argument("--replay", action="store_true", help="also fit to the real schedule")
+    given = parser.parse_args()
+    rows = [measure(dataset, given.model, given.times, given.replay) for dataset in given.datasets]
+    show(pd.DataFrame(rows).set_index("dataset").T.reset_index(names="AUC").to_dict("records"))

@@ -10,14 +10,16 @@ import pandas as pd
 from ktsim.data.sequences import Sequences, offsets_of, shards
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.habits import memory as mind
-from ktsim.habits.memory import BACK_NEW, BACK_SEEN, END, MOVES, ONWARD, Course, Memory
-from ktsim.habits.tutor import Habits, Lottery
+from ktsim.habits.lotteries import BLANK, Lotteries, Lottery
+from ktsim.habits.memory import BACK_NEW, END, MOVES, ONWARD, Course, Memory
+from ktsim.habits.tutor import Habits
 from ktsim.models.compiled import kernel
 
 FEWEST_LEARNERS = 3  # who took a step, for it to be kept
 STAGES = 64
 SWEEPS = 10
 SHRINKAGE = 1.0  # pseudo-moves that pull each factor toward 1
+SPARE = 0.02  # of its answers, a question's weight where kept steps account for them all
 
 
 def fit_habits(vocabulary: Vocabulary, train: Sequences) -> Habits:
@@ -30,37 +32,40 @@ def fit_habits(vocabulary: Vocabulary, train: Sequences) -> Habits:
         offsets = train.offsets[learners.start : learners.stop + 1]
         _follow(course, memory, offsets, questions, train.answers, cues, moves, returns)
 
-    is_first = train.steps == 0
-    following = np.where(np.roll(is_first, -1), END, np.roll(moves, -1))
+    following = np.where(np.roll(train.steps == 0, -1), END, np.roll(moves, -1))
     cue_offsets = offsets_of(np.array(sizes))
     odds = np.ones((cue_offsets[-1], MOVES))
     odds[: sizes[0]] = np.bincount(following, minlength=MOVES) / len(following) + 1e-9
     _scale_to_fit(odds, cue_offsets, cues, following)
+    chances = (returns[0] + 0.5) / (returns[1] + 1)
+    lotteries = _lotteries(course, vocabulary.attempts, train, moves)
+    return Habits(course, odds.astype(np.float32), cue_offsets[:-1], chances, lotteries)
 
-    before, topics = np.roll(questions, 1) * ~is_first, course.topic_of[questions]
-    owners, is_new, count = train.owners, moves == ONWARD, len(course.topic_sizes)
-    # Each lottery is of the steps that the one before has left to its blank.
-    size, left = len(course.topic_of) * MOVES, np.ones(len(moves), bool)
-    after_question, left = _common_steps(before * MOVES + moves, questions, owners, left, size)
+
+def _lotteries(
+    course: Course, attempts: np.ndarray, train: Sequences, moves: np.ndarray
+) -> Lotteries:
+    """In the tutor's order. Each is of the steps that those before it have left to their blanks."""
+    questions, owners, is_later = train.bank.question[train.items], train.owners, train.steps > 0
+    before, topics = np.roll(questions, 1) * is_later, course.topic_of[questions]
+    size, count, every = len(attempts) * MOVES, len(course.topic_sizes), np.ones(len(moves), bool)
+    after_question, rare = _common_steps(before * MOVES + moves, questions, owners, every, size)
     rows = course.set_of[before] * MOVES + moves
-    after_set, left = _common_steps(rows, questions, owners, left, size)
-    after_topic, left = _common_steps(course.topic_of[before], topics, owners, left & is_new, count)
+    after_set, rare = _common_steps(rows, questions, owners, rare, size)
+    rows = course.topic_of[before]
+    after_topic, opens = _common_steps(rows, topics, owners, rare & (moves == ONWARD), count)
+
     # Every question and topic has some chance, even if no training learner met it.
-    usual = vocabulary.attempts[1:] + 0.1
-    openings = np.bincount(np.minimum(before, 1) * count + topics, left, 2 * count)
-    openings += np.tile(np.bincount(course.topic_of[1:], usual / usual.sum()), 2)
-    return Habits(
-        course,
-        odds.astype(np.float32),
-        cue_offsets[:-1],
-        (returns[0] + 0.5) / (returns[1] + 1),
-        after_question,
-        after_set,
-        after_topic,
-        _lottery(*np.divmod(np.arange(2 * count), count), openings, 2),
-        _lottery(course.topic_of[1:], np.arange(len(usual)) + 1, usual, count),
-        _waits(moves[~is_first], train.waits[~is_first]),
-    )
+    usual, own_topics = attempts[1:] + 0.1, course.topic_of[1:]
+    weights = np.bincount(is_later * count + topics, opens, 2 * count)
+    weights += np.tile(np.bincount(own_topics, usual / usual.sum()), 2)
+    opening = Lottery(np.arange(2).repeat(count), np.tile(np.arange(count), 2), weights, 2)
+    places = (moves < BACK_NEW) * len(usual) + questions - 1
+    weights = np.bincount(places, rare, 2 * len(usual)) + np.tile(SPARE * usual, 2)
+    rows, numbers = np.append(2 * own_topics, 2 * own_topics + 1), np.arange(1, len(attempts))
+    in_topic = Lottery(rows, np.tile(numbers, 2), weights, 2 * count)
+    waits = _waits(moves[is_later], train.waits[is_later])
+    return Lotteries.of(after_question, after_set, after_topic, opening, in_topic, waits)
 
 
 def _course(vocabulary: Vocabulary, train: Sequences) -> Course:
@@ -71,7 +76,7 @@ def _course(vocabulary: Vocabulary, train: Sequences) -> Course:
     edges = np.unique([*lengths, *lengths + 1, *2 ** np.arange(24)])
     stages = edges.searchsorted(np.arange(lengths[-1] + 1), side="right")
     set_of = pd.factorize(topic_of << 8 | (3 * np.log1p(vocabulary.attempts)).astype(int))[0]
-    return Course(topic_of, set_of, np.bincount(topic_of), stages)
+    return Course(topic_of.astype(np.int32), set_of.astype(np.int32), np.bincount(topic_of), stages)
 
 
 @kernel
@@ -86,16 +91,23 @@ def _follow(
     returns: np.ndarray,
 ) -> None:
     """Fill in the move to each row and the cues after it; count returns, and chances of one."""
-    for who in range(len(offsets) - 1):
+    (topic_of, _, topic_sizes, stages), (learners, visits, seen) = course, memory
+    for who, learner in enumerate(learners):
         for row in range(offsets[who], offsets[who + 1]):
-            move, depth = mind.move_to(course, memory, who, questions[row])
-            for passed in range(1, depth + 1 if move in (BACK_NEW, BACK_SEEN) else 0):
-                cell = mind.return_cell(memory, who, passed)
+            question, topic = questions[row], topic_of[questions[row]]
+            depth, (byte, bit) = mind.depth_of(learner, visits, who, topic), mind.bit_of(question)
+            moves[row] = mind.move_to(learner, question, depth, seen[who, byte] & bit > 0)
+            recalled = min(learner.topics, visits.shape[1])
+            for passed in range(1, depth + 1):
+                cell = mind.return_cell(passed, recalled, visits[who, passed].streak)
                 returns[0, cell[0], cell[1], cell[2]] += passed == depth
                 returns[1, cell[0], cell[1], cell[2]] += 1
-            moves[row] = move
-            mind.remember(course, memory, who, questions[row], answers[row])
-            mind.read_cues(course, memory, who, cues[row])
+            if depth:
+                mind.change_topic(learner, visits, who, topic, depth)
+            mind.note_question(learner, question, moves[row])
+            mind.note_answer(learner, answers[row])
+            seen[who, byte] |= bit
+            cues[row] = mind.read_cues(learner, topic_sizes[topic], stages[learner.answers])
 
 
 @kernel
@@ -128,12 +140,14 @@ def _common_steps(
     rows: np.ndarray, values: np.ndarray, owners: np.ndarray, among: np.ndarray, size: int
 ) -> tuple[Lottery, np.ndarray]:
     """Also which of the steps were too rare to keep."""
-    taken = rows << 32 | values
+    taken = rows.astype(np.int64) << 32 | values
     steps = pd.Series(owners[among]).groupby(taken[among]).agg(["size", "nunique"])
     kept = steps["size"][steps["nunique"] >= FEWEST_LEARNERS]
     keys, left = kept.index.to_numpy(), among & (kept.index.get_indexer(taken) < 0)
-    blank = np.bincount(rows[left], minlength=size) + 0.5
-    return _lottery(keys >> 32, keys & 0xFFFFFFFF, kept.to_numpy(), size, blank), left
+    filled = np.unique(keys >> 32)
+    blanks = np.bincount(rows[left], minlength=size)[filled] + 0.5
+    values = np.append(keys & 0xFFFFFFFF, np.full(len(filled), BLANK))
+    return Lottery(np.append(keys >> 32, filled), values, np.append(kept, blanks), size), left
 
 
 def _waits(moves: np.ndarray, waits: np.ndarray) -> Lottery:
@@ -141,20 +155,4 @@ def _waits(moves: np.ndarray, waits: np.ndarray) -> Lottery:
     bands = pd.Series(waits).groupby([moves, (5 * np.log1p(waits)).astype(int)])
     table = bands.agg(["mean", "size"])
     rows = table.index.get_level_values(0).to_numpy(np.int64)
-    return _lottery(rows, table["mean"].to_numpy(), table["size"].to_numpy(), MOVES)
-
-
-def _lottery(
-    rows: np.ndarray,
-    values: np.ndarray,
-    weights: np.ndarray,
-    size: int,
-    blank: np.ndarray | float = 0.0,
-) -> Lottery:
-    order = np.argsort(rows, kind="stable")
-    running = pd.Series(weights[order], dtype=float).groupby(rows[order]).cumsum()
-    whole = (
-        running.groupby(rows[order]).transform("last") + np.broadcast_to(blank, size)[rows[order]]
-    )
-    offsets = offsets_of(np.bincount(rows, minlength=size))
-    return Lottery(offsets, values[order].astype(np.int64), np.array(running / whole))
+    return Lottery(rows, table["mean"].to_numpy(), table["size"].to_numpy(), MOVES)

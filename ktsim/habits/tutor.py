@@ -1,24 +1,37 @@
 """The logged tutor at work: it draws a kind of move, then a question of that kind, then a wait."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ktsim.habits import memory as mind
-from ktsim.habits.memory import AGAIN, BACK_NEW, BACK_SEEN, END, MOVES, ONWARD, Course, Memory
+from ktsim.habits.lotteries import ALIAS, BLANK, CHANCE, VALUE, WHOLE, Lotteries
+from ktsim.habits.memory import (
+    AGAIN,
+    BACK_NEW,
+    BACK_SEEN,
+    END,
+    MOVES,
+    ONWARD,
+    Course,
+    Learner,
+    Memory,
+)
 from ktsim.models.compiled import inlined, kernel
-from ktsim.simulation.classroom import STOP, Choice
+from ktsim.simulation.classroom import STOP
+from ktsim.streams import STRIDE, new_streams, uniform
 
 TRIES = 24  # at a question of the kind; the last stands, whatever it is
 
-
-class Lottery(NamedTuple):
-    """For each row, values with their running total of chances. What is left of 1 is a blank."""
-
-    offsets: np.ndarray
-    values: np.ndarray
-    totals: np.ndarray
+# The kinds of lottery, with what they draw and by what.
+(
+    AFTER_QUESTION,  # questions, by the question before and the move
+    AFTER_SET,  # questions, by the set before and the move
+    AFTER_TOPIC,  # new topics, by the topic before
+    OPENING,  # new topics: a learner's first, then later ones
+    IN_TOPIC,  # questions, by their topic and whether the learner is there already
+    WAITS,  # seconds, by move
+) = range(6)
 
 
 class Habits(NamedTuple):
@@ -26,109 +39,106 @@ class Habits(NamedTuple):
     odds: np.ndarray  # [values of all cues, MOVES] factors, which multiply
     cue_offsets: np.ndarray
     returns: np.ndarray  # the chance of a return, by `return_cell`
-    after_question: Lottery  # questions, by the question before and the move
-    after_set: Lottery  # questions, by the set before and the move
-    after_topic: Lottery  # new topics, by the topic before
-    opening: Lottery  # new topics: a learner's first, then later ones
-    in_topic: Lottery  # questions
-    waits: Lottery  # seconds, by move
+    lotteries: Lotteries
 
 
-@dataclass(frozen=True)
-class LoggedTutor:
-    """Its questions are items of the vocabulary's usual bank."""
+class Next(NamedTuple):
+    questions: np.ndarray  # items of the vocabulary's usual bank, or STOP
+    is_first: np.ndarray  # the learner has not met the question before
+    waits: np.ndarray
 
-    habits: Habits
 
-    def start(self, count: int, rng: np.random.Generator) -> tuple[Memory, np.random.Generator]:
-        return Memory.of(self.habits.course, count), rng
-
-    def choose(self, memory: tuple[Memory, np.random.Generator]) -> Choice:
-        return Choice(*_choose(self.habits, *memory))
-
-    def observe(
-        self, memory: tuple[Memory, np.random.Generator], choice: Choice, answers: np.ndarray
-    ) -> None:
-        _observe(self.habits.course, memory[0], choice.questions, answers)
+def new_class(habits: Habits, count: int, rng: np.random.Generator) -> Memory:
+    memory = Memory.of(habits.course, count)
+    memory.learners["stream"] = new_streams(rng, count)
+    return memory
 
 
 @kernel
-def _observe(course: Course, memory: Memory, questions: np.ndarray, answers: np.ndarray) -> None:
-    for who in range(len(questions)):
-        if questions[who] == STOP:
-            memory.learners[who].move = END
-        else:
-            mind.remember(course, memory, who, questions[who], answers[who])
+def advance(
+    habits: Habits, memory: Memory, seated: np.ndarray, last: np.ndarray, answers: np.ndarray
+) -> Next:
+    """Take in these learners' answers to their `last` questions, which are 0 before the first, and
+    choose the next. The parts are closures, which use arrays without counting references."""
+    (topic_of, set_of, topic_sizes, stages), factors, cue_offsets, returns, lotteries = habits
+    first_rows, offsets, tickets = lotteries
+    learners, visits, seen = memory
+    odds = np.empty(MOVES, np.float32)
 
+    def draw(learner: Learner, kind: int, row: int) -> int:
+        begin, end = offsets[first_rows[kind] + row], offsets[first_rows[kind] + row + 1]
+        if begin == end:
+            return BLANK
+        at = begin + int(_random(learner) * (end - begin))
+        return tickets[at, VALUE if _random(learner) * WHOLE < tickets[at, CHANCE] else ALIAS]
 
-@kernel
-def _choose(
-    habits: Habits, memory: Memory, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    count, longest = len(memory.learners), len(habits.course.stages) - 1
-    questions, waits = np.full(count, STOP, np.int32), np.zeros(count, np.float32)
-    cues, odds = np.empty(len(habits.cue_offsets), np.int32), np.empty(MOVES)
-    for who in range(count):
-        learner, move = memory.learners[who], ONWARD
-        if learner.move == END or learner.answers == longest:
-            continue
-        if learner.answers:
-            mind.read_cues(habits.course, memory, who, cues)
-            left = rng.random() * _fill_odds(habits.odds, habits.cue_offsets, cues, odds)
+    def draw_move(learner: Learner) -> int:
+        cues = mind.read_cues(learner, topic_sizes[learner.topic], stages[learner.answers])
+        odds[:] = 1
+        for cue in range(len(cues)):
+            at = np.uint64(cue_offsets[cue] + cues[cue])
             for move in range(MOVES):
-                left -= odds[move]
-                if left < 0:
+                odds[move] *= factors[at, move]
+        for move in range(1, MOVES):
+            odds[move] += odds[move - 1]
+        drawn, luck = 0, _random(learner) * odds[END]
+        for move in range(END):
+            drawn += odds[move] <= luck
+        return drawn
+
+    def draw_topic(learner: Learner, who: int, move: int) -> int:
+        topic, recalled = learner.topic, min(learner.topics, visits.shape[1])
+        if move == ONWARD:
+            topic = draw(learner, AFTER_TOPIC, topic)
+            if topic == BLANK:
+                topic = draw(learner, OPENING, min(learner.answers, 1))
+        elif move in (BACK_NEW, BACK_SEEN):
+            for depth in range(1, recalled):
+                topic, streak = visits[who, depth].topic, visits[who, depth].streak
+                if _random(learner) < returns[mind.return_cell(depth, recalled, streak)]:
                     break
-            waits[who] = max(_draw(habits.waits, move, rng.random()), 0)
-        if move != END:
-            questions[who] = _question(habits, memory, who, move, rng)
-    return questions, waits
+        return topic
+
+    def draw_question(learner: Learner, who: int, move: int) -> int:
+        question = learner.question
+        if move != AGAIN:
+            question = draw(learner, AFTER_QUESTION, learner.question * MOVES + move)
+        if question == BLANK:
+            question = draw(learner, AFTER_SET, set_of[learner.question] * MOVES + move)
+        if question == BLANK:
+            topic = draw_topic(learner, who, move)
+            question = draw(learner, IN_TOPIC, 2 * topic + (topic == learner.topic))
+        return question
+
+    count = len(seated)
+    questions, waits = np.full(count, STOP, np.int32), np.zeros(count, np.float32)
+    is_first = np.zeros(count, np.bool_)
+    for seat, who in enumerate(seated):
+        if last[seat] == STOP:
+            continue
+        learner, wanted = learners[who], ONWARD
+        if last[seat]:
+            mind.note_answer(learner, answers[seat])
+            wanted = END if learner.answers == len(stages) - 1 else draw_move(learner)
+            if wanted == END:
+                continue
+            waits[seat] = max(draw(learner, WAITS, wanted), 0)
+        for _ in range(TRIES):
+            question = draw_question(learner, who, wanted)
+            depth = mind.depth_of(learner, visits, who, topic_of[question])
+            byte, bit = mind.bit_of(question)
+            move = mind.move_to(learner, question, depth, seen[who, byte] & bit > 0)
+            if move == wanted:
+                break
+        if depth:
+            mind.change_topic(learner, visits, who, topic_of[question], depth)
+        mind.note_question(learner, question, move)
+        questions[seat], is_first[seat] = question, not seen[who, byte] & bit
+        seen[who, byte] |= bit
+    return Next(questions, is_first, waits)
 
 
 @inlined
-def _fill_odds(
-    factors: np.ndarray, offsets: np.ndarray, cues: np.ndarray, odds: np.ndarray
-) -> float:
-    """Returns their sum."""
-    total = 0.0
-    for move in range(MOVES):
-        odds[move] = 1
-        for cue in range(len(offsets)):
-            odds[move] *= factors[offsets[cue] + cues[cue], move]
-        total += odds[move]
-    return total
-
-
-@inlined
-def _question(habits: Habits, memory: Memory, who: int, move: int, rng: np.random.Generator) -> int:
-    question = before = memory.learners[who].question
-    for _ in range(0 if move == AGAIN else TRIES):
-        question = _draw(habits.after_question, before * MOVES + move, rng.random())
-        if question < 0:
-            row = habits.course.set_of[before] * MOVES + move
-            question = _draw(habits.after_set, row, rng.random())
-        if question < 0:
-            topic = memory.visits[who, 0].topic
-            if move == ONWARD:
-                topic = _draw(habits.after_topic, topic, rng.random())
-                if topic < 0:
-                    topic = _draw(habits.opening, min(before, 1), rng.random())
-            elif move in (BACK_NEW, BACK_SEEN):
-                for depth in range(1, mind.recalled(memory, who)):
-                    topic = memory.visits[who, depth].topic
-                    if rng.random() < habits.returns[mind.return_cell(memory, who, depth)]:
-                        break
-            question = _draw(habits.in_topic, topic, rng.random())
-        if mind.move_to(habits.course, memory, who, question)[0] == move:
-            break
-    return question
-
-
-@inlined
-def _draw(lottery: Lottery, row: int, luck: float) -> int:
-    """A value, or -1 for the blank."""
-    low, high = lottery.offsets[row], lottery.offsets[row + 1]
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if lottery.totals[middle] <= luck else (low, middle)
-    return lottery.values[low] if low < lottery.offsets[row + 1] else -1
+def _random(learner: Learner) -> float:
+    learner.stream += STRIDE
+    return uniform(learner.stream)

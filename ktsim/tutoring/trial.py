@@ -14,6 +14,7 @@ from ktsim.models.compiled import kernel
 from ktsim.simulation.classroom import Answers, Asker, Feedback, draw_cutoffs
 from ktsim.simulation.loop import follow, lessons
 from ktsim.simulation.simulator import Simulator
+from ktsim.streams import STRIDE, new_streams, uniform
 from ktsim.tutoring.actions import Menu
 from ktsim.tutoring.audit import Audit
 from ktsim.tutoring.cohort import enrol
@@ -166,7 +167,7 @@ class _Fortune:
 
     def __init__(self, view: View, rng: np.random.Generator) -> None:
         self.skill_of = np.maximum(view.catalogue.question_skills[:, 0], 0)
-        self.streams = rng.integers(2**64, size=view.targets.shape, dtype=np.uint64)
+        self.streams = new_streams(rng, view.targets.shape)
 
     def cutoffs(self, questions: np.ndarray) -> np.ndarray:
         return _next_numbers(self.streams, self.skill_of, questions)
@@ -174,13 +175,10 @@ class _Fortune:
 
 @kernel
 def _next_numbers(streams: np.ndarray, skill_of: np.ndarray, questions: np.ndarray) -> np.ndarray:
-    """A step of SplitMix64 (Steele, Lea and Flood 2014) in the stream of each one who is asked."""
+    """A step in the stream of each one who is asked."""
     numbers = np.zeros(len(questions), np.float32)
     for learner, question in enumerate(questions):
         if question >= 0:
-            streams[learner, skill_of[question]] += np.uint64(0x9E3779B97F4A7C15)
-            bits = streams[learner, skill_of[question]]
-            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            numbers[learner] = (bits >> np.uint64(40)) / 2**24
+            streams[learner, skill_of[question]] += STRIDE
+            numbers[learner] = uniform(streams[learner, skill_of[question]])
     return numbers

@@ -7,6 +7,9 @@ import pytest
 import ktsim
 from ktsim import KtsimError
 from ktsim.data.clock import DAY
+from ktsim.habits.lotteries import WHOLE, Lotteries, Lottery
+from ktsim.habits.luck import EvenLuck
+from ktsim.habits.tutor import Next
 from tests.helpers import ROOT, table_of
 
 
@@ -69,3 +72,42 @@ def test_the_command_the_checkpoint_and_a_pickle_agree(model, command):
 def test_a_model_of_format_1_has_no_tutor():
     with pytest.raises(KtsimError, match="Fit it anew"):
         ktsim.load(ROOT / "tests/checkpoints/v1/bkt_f.ckpt").generate(1)
+
+
+def test_a_lottery_gives_each_value_its_share():
+    rng = np.random.default_rng(0)
+    rows, weights = rng.choice([0, 1, 3], 60), rng.exponential(size=60) ** 3
+    lotteries = Lotteries.of(Lottery(rows, np.arange(60), weights, 5))
+    chance, value, alias = lotteries.tickets.T
+    worth = 1 / np.diff(lotteries.offsets)[np.sort(rows)]
+    shares = np.bincount(value, worth * chance / WHOLE, 60)
+    shares += np.bincount(alias, worth * (1 - chance / WHOLE), 60)
+    np.testing.assert_allclose(shares, weights / np.bincount(rows, weights)[rows], atol=1e-6)
+
+
+def test_even_luck_is_fair_to_each_learner_and_leaves_a_question_no_noise():
+    rng, questions = np.random.default_rng(0), np.arange(4000, dtype=np.int32)
+    luck, chances = EvenLuck(np.full(4000, 0.6), rng), np.float32([0.9, 0.2, 0.5, 0.95, 0.4, 0.7])
+
+    def meet(p, is_first):
+        asked = Next(questions, np.full(4000, is_first), None)
+        right = p > luck.cutoffs(asked)
+        luck.note(asked, np.full(4000, p))
+        return right
+
+    first = np.array([meet(p, True) for p in chances])
+    np.testing.assert_allclose(first.mean(1), chances, atol=0.025)
+    assert abs(first.sum(0) - chances.sum()).max() < 1
+    again = meet(np.float32(0.5), False)
+    assert abs(np.corrcoef(again, first[-1])[0, 1]) < 0.05
+
+
+def test_a_seed_gives_one_log_on_any_number_of_threads(model, monkeypatch):
+    monkeypatch.setattr("ktsim.simulation.generating.class_size", lambda _: 100)
+    logs = []
+    for threads in (1, 3):
+        monkeypatch.setattr(type(model.tracer), "blocks_at_once", threads)
+        logs.append(model.generate(300))
+    pd.testing.assert_frame_equal(*logs)
+    lengths = logs[0].groupby("learner", sort=False).size().to_numpy()
+    assert len(lengths) == 300 and not np.array_equal(lengths[:100], lengths[100:200])
