@@ -56,7 +56,7 @@ class Experiment:
         if not simulator.tracer.uses_clock:
             schedules = schedules.drop(columns="time")
         responses = simulator.simulate(None, schedules, SAMPLES, self.seed)
-        p = responses.groupby(["learner", "step"])["p_correct"].mean()
+        p = responses.groupby(["learner", "step"], observed=True)["p_correct"].mean()
         rows = [self.trials["learner"], self.trials.groupby("learner").cumcount()]
         return cell_means(self.trials, p.reindex(pd.MultiIndex.from_arrays(rows)).to_numpy(float))
 

@@ -46,7 +46,7 @@ def read_pretest(
         limits.refuse_above(limits.NEW_LEARNERS, count, "New learners", "Simulate fewer at a time.")
         if count < 1:
             raise KtsimError(f"Cannot start {count} learners. Give 1 or more, or a pre-test.")
-        ids = pd.Index(pa.array(np.arange(count)).cast(pa.large_string()), dtype="str")
+        ids = pd.Index(pa.array(np.arange(count)).cast(pa.large_string()).to_pandas())
         return _without_answers(vocabulary, ids)
     log = read(pretest, may_be_empty=True, **options)
     if log.learners.empty:

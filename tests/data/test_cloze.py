@@ -20,7 +20,7 @@ def test_trials_in_rs_format_become_a_log_with_its_design(tmp_path, monkeypatch)
             "Condition.Name.3": 1,
         }
     )
-    trials = trials.astype(dict.fromkeys(trials.select_dtypes("str"), "string[python]"))
+    trials = trials.astype(dict.fromkeys(trials.select_dtypes(exclude="number"), "string[python]"))
     rdata.write_rda(tmp_path / "trials.rda", {"largerawsample": trials})
     monkeypatch.setattr(downloads, "fetch", lambda _: {downloads.CLOZE: tmp_path / "trials.rda"})
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

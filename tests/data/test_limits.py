@@ -3,6 +3,7 @@
 import gzip
 import tracemalloc
 
+import pandas as pd
 import pytest
 
 import ktsim
@@ -56,6 +57,7 @@ def test_the_limit_itself_is_read_and_answers_in_lists_count(read):
         read(LISTS, 201)
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="pandas 2 keeps text as objects")
 @pytest.mark.parametrize(
     ("learners", "samples", "message"), [(10**8, 1, "New learners"), (10**6, 201, "in memory")]
 )

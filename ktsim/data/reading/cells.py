@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ktsim.files import unguarded
 
@@ -24,6 +25,12 @@ def as_id(cell: Any) -> str:
     if pd.isna(cell):
         return ""
     return str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Missing cells stay missing, where pandas 2 would spell them out."""
+    text = column.astype("str")
+    return text.where(column.notna()) if text.dtype == object else text
 
 
 def as_ids(column: pd.Series) -> pd.Categorical:
@@ -51,7 +58,7 @@ def tidy_ids(codes: np.ndarray, cells: pd.Index) -> pd.Categorical:
     if cells.dtype != "str":
         cells = cells.astype("str") if cells.dtype.kind in "iu" else cells.map(as_id).astype("str")
     labels = unguarded(cells.str.strip().str.lstrip("\ufeff"))
-    if not labels.str.isascii().all():
+    if not pc.all(pc.string_is_ascii(pa.array(labels, pa.large_string())), min_count=0).as_py():
         labels = labels.str.normalize("NFC")
     return relabel(codes, labels.append(pd.Index([""])) if codes.min(initial=0) < 0 else labels)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from ktsim.data.reading.cells import BLANKS, as_ids
+from ktsim.data.reading.cells import BLANKS, as_ids, as_text
 from ktsim.data.reading.times import fill_blanks
 from ktsim.errors import KtsimError, setting
 
@@ -75,7 +75,7 @@ def to_seconds(times: pd.Series, learners: np.ndarray) -> np.ndarray:
 
 def read_waits(cells: pd.Series, unit: float | None, place: Callable[[int], str]) -> np.ndarray:
     """Seconds, NaN where a cell is blank."""
-    texts = as_ids(cells.astype("str"))
+    texts = as_ids(as_text(cells))
     seconds = np.full(len(texts.categories), np.nan)
     for code in np.unique(texts.codes):
         try:

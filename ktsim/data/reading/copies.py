@@ -18,7 +18,7 @@ def across_samples(log: pd.DataFrame) -> np.ndarray | None:
     # Equal rows within one sample are retries, so the second matches the second of another sample.
     turn = (
         keys.assign(sample=log["sample"].array.codes)
-        .groupby([*keys, "sample"], dropna=False)
+        .groupby([*keys, "sample"], dropna=False, observed=True)
         .cumcount()
     )
     first = _first_of(keys.assign(turn=turn))
@@ -88,5 +88,5 @@ def _keys(log: pd.DataFrame) -> pd.DataFrame:
 
 
 def _first_of(keys: pd.DataFrame) -> np.ndarray:
-    groups = keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
+    groups = keys.groupby(list(keys), sort=False, dropna=False, observed=True).ngroup().to_numpy()
     return np.unique(groups, return_index=True)[1][groups]

@@ -64,8 +64,8 @@ def load_roles(table: Table, found: Columns) -> tuple[pd.DataFrame, dict[str, pd
 def _time(moment: pd.Series, time_of_day: pd.Series | None = None) -> pd.Series:
     if time_of_day is None:
         return moment
-    date = moment.astype("str").str.strip().str.removesuffix(" 00:00:00")
-    return date + " " + time_of_day.astype("str").str.strip()
+    date = cells.as_text(moment).str.strip().str.removesuffix(" 00:00:00")
+    return date + " " + cells.as_text(time_of_day).str.strip()
 
 
 def _explode(
@@ -73,7 +73,7 @@ def _explode(
 ) -> dict[int, pd.Series]:
     """From a row of lists for each learner to a row for each answer."""
     listed = [at for at in loaded if at not in learner]
-    texts = {at: loaded[at].astype("str").fillna("") for at in listed}
+    texts = {at: cells.as_text(loaded[at]).fillna("") for at in listed}
     for text in texts.values():
         commas = pc.sum(pc.count_substring(pa.array(text, pa.large_string()), ","), min_count=0)
         refuse_many_rows(table.name, len(text) + commas.as_py())

@@ -133,7 +133,7 @@ def read_log(source: Source, **options: Any) -> pd.DataFrame:
             return column.astype(np.int64) if name == "correct" else column  # sums of int8 overflow
         if name in log.verbatim:
             return log.verbatim[name].array
-        return pd.array(pa.array(ids.categories).take(ids.codes), "str")
+        return pa.array(ids.categories, pa.large_string()).take(ids.codes).to_pandas().array
 
     names = log.frame.columns.drop("seconds", errors="ignore")
     with ThreadPoolExecutor(pa.cpu_count()) as pool:

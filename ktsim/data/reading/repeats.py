@@ -31,7 +31,8 @@ def number_answers(log: pd.DataFrame, time_is_id: bool) -> np.ndarray | None:
     shared = np.bincount(moment)[moment] > 1
     first = np.arange(len(log))
     suspects = keys[shared].assign(row=order[shared])
-    first[order[shared]] = suspects.groupby(list(keys), sort=False)["row"].transform("first")
+    alike = suspects.groupby(list(keys), sort=False, observed=True)
+    first[order[shared]] = alike["row"].transform("first")
     return None if (first == np.arange(len(log))).all() else first
 
 
@@ -81,6 +82,7 @@ def _runs(rows: pd.DataFrame, names: list[str]) -> np.ndarray:
 def _with_occurrence(rows: pd.DataFrame, keys: pd.DataFrame) -> pd.DataFrame:
     """A skill that comes again marks a retry, and a row with a list of skills is already whole."""
     skills = rows["skill"].array
-    occurrence = keys.assign(skill=skills).groupby([*keys, "skill"], sort=False).cumcount()
+    alike = keys.assign(skill=skills).groupby([*keys, "skill"], sort=False, observed=True)
+    occurrence = alike.cumcount()
     is_list = np.asarray(skills.categories.str.contains(SKILL_SEPARATOR))[skills.codes]
     return keys.assign(occurrence=np.where(is_list, -1 - np.arange(len(rows)), occurrence))

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ktsim.data.reading.cells import BLANKS
+from ktsim.data.reading.cells import BLANKS, as_text
 from ktsim.data.reading.spellings import has_year, is_year_first, likely_spellings, parse
 from ktsim.data.reading.table import sample
 from ktsim.data.sequences import blocks, group_rows
@@ -32,7 +32,7 @@ def read_times(
     is_digits = time_format is not None and re.fullmatch(r"(%[YymdHMS])+", time_format)
     if cells.dtype.kind in ("fmM" if is_digits else "iufmM") or cells.empty:
         return cells, None
-    text = cells.astype("str")
+    text = as_text(cells)
     if time_format is None and (times := _read_plain(text)) is not None:
         return times, None
     text = _in_blocks(_tidy, text)
@@ -137,7 +137,7 @@ def answer_order(learners: np.ndarray, times: pd.Series, ties: pd.Series | None)
 
 def _read_plain(text: pd.Series) -> pd.Series | None:
     """Numbers or ISO dates, if that is what all cells hold."""
-    few = pa.array(sample(text))
+    few = _in_arrow(sample(text))
     for kind in PLAIN_KINDS:
         try:
             few.cast(kind)  # a failing cast of all rows is slow
@@ -199,8 +199,12 @@ def _read_quickly(text: pd.Series, spelling: str) -> pd.Series:
     return times.mask(times < np.datetime64("1000"))  # Arrow takes 24 for a year of four digits
 
 
+def _in_arrow(text: pd.Series) -> pa.Array:
+    return pa.array(text, pa.large_string())
+
+
 def _in_blocks(convert: Callable[[pa.Array], pa.Array], text: pd.Series) -> pd.Series:
-    cells = pa.chunked_array(pa.array(text))
+    cells = pa.chunked_array(_in_arrow(text))
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         parts = pool.map(convert, [cells[rows] for rows in blocks(len(cells), ROWS_PER_BLOCK)])
         return pa.chunked_array([chunk for part in parts for chunk in part.chunks]).to_pandas()

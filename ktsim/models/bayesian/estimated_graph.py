@@ -37,7 +37,7 @@ def estimate_graph(train: Sequences) -> np.ndarray:
     levels = sparse.csc_array((level, (opening["learner"], places)))
     present = sparse.csc_array((np.ones(levels.nnz), levels.indices, levels.indptr), levels.shape)
     z_scores = sparse.triu((levels.T @ levels).multiply((present.T @ present).power(-0.5)), k=1)
-    forest = minimum_spanning_tree(-z_scores.multiply(z_scores > LEAST_Z_SCORE)).tocoo()
+    forest = minimum_spanning_tree(-z_scores.multiply(z_scores > LEAST_Z_SCORE).toarray()).tocoo()
     edges = np.column_stack([forest.row, forest.col])[np.argsort(forest.data)]
     onset = by_skill["step"].mean().to_numpy()
     backward = onset[edges[:, 0]] > onset[edges[:, 1]]
