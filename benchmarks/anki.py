@@ -21,6 +21,7 @@ from ktsim.evaluation.metrics import score
 from ktsim.evaluation.protocol import HeldOut
 from ktsim.training.fit import train
 
+USUAL_LOG = "timed/anki.csv.gz"  # in the data folder
 FIRST, SAME_DAY, LATER = range(3)  # kinds of review
 
 
@@ -54,13 +55,17 @@ def by_fsrs(reviews: pd.DataFrame, fitted: int) -> tuple[float, np.ndarray]:
     return seconds, np.array(p[fitted:])
 
 
-def main() -> None:
-    path = Path(sys.argv[1]) if sys.argv[1:] else downloads.data_folder() / "timed/anki.csv.gz"
+def read_reviews(path: Path) -> pd.DataFrame:
     if not path.is_file():
         sys.exit(f"{path} is missing. Name a log with card_id, review_rating and review_time.")
     reviews = pd.read_csv(path)
     reviews["time"] = pd.to_datetime(reviews["review_time"], format="ISO8601", utc=True)
-    reviews = reviews.sort_values("time", kind="stable", ignore_index=True)
+    return reviews.sort_values("time", kind="stable", ignore_index=True)
+
+
+def main() -> None:
+    path = Path(sys.argv[1]) if sys.argv[1:] else downloads.data_folder() / USUAL_LOG
+    reviews = read_reviews(path)
     days = reviews.groupby("card_id")["time"].diff().dt.days
     kind = np.select([days.isna(), days == 0], [FIRST, SAME_DAY], LATER)
     correct = (reviews["review_rating"] > 1).to_numpy(np.int8)

@@ -5,7 +5,16 @@ import sys
 from dataclasses import asdict
 
 from benchmarks.common import run_python, show
-from benchmarks.speed import attention, device, environments, fitting, reading, simulating, teaching  # noqa: F401 (they register their jobs)
+from benchmarks.speed import (  # noqa: F401 (they register their jobs)
+    device,
+    environments,
+    fitting,
+    latent,
+    logistic,
+    reading,
+    simulating,
+    teaching,
+)
 from benchmarks.speed.jobs import JOBS
 
 
@@ -16,9 +25,9 @@ def main(names: list[str]) -> None:
     if unknown := set(names) - set(JOBS):
         sys.exit(f"No job {', '.join(unknown)}. Choose among {', '.join(JOBS)}.")
     for name in names or JOBS:
-        _, gigabytes, printed = run_python("-m", "benchmarks.speed", "--here", name)
+        seconds, gigabytes, printed = run_python("-m", "benchmarks.speed", "--here", name)
         rows = json.loads(printed.rpartition("\n")[2])
-        print(f"{name}:")
+        print(f"{name} ({seconds:.0f} s):")
         show([row | {"GB": row["GB"] or gigabytes} for row in rows], digits=2)
 
 

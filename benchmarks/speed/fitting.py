@@ -12,10 +12,9 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse
 
 import ktsim
-from benchmarks.common import best_of, prepare, run_python, timed
+from benchmarks.common import prepare, run_python, timed
 from benchmarks.speed import recipes
 from benchmarks.speed.jobs import Row, job, times, use_peers
 from ktsim.config import training_defaults
@@ -24,9 +23,6 @@ from ktsim.data.datasets import Dataset
 from ktsim.data.reading.log import read
 from ktsim.data.splits import split_learners
 from ktsim.models.bayesian.pybkt import import_pybkt
-from ktsim.models.logistic.model import Logistic
-from ktsim.models.slots import SKILL
-from ktsim.registry import build_tracer
 
 REAL = ("statics", "assistments15")
 
@@ -154,49 +150,3 @@ def pybkt_compiled() -> Iterator[Row]:
         return
     for dataset in REAL:
         yield _against_pybkt(training_log(dataset), dataset, "compiled", parallel=True)
-
-
-@job
-def logistic() -> Iterator[Row]:
-    for dataset in REAL:
-        for name in ("pfa", "best_lr"):
-            yield _against_scikit_learn(dataset, name)
-
-
-def _against_scikit_learn(dataset: str, name: str) -> Row:
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import log_loss
-
-    split, settings = prepare(dataset, name)
-    model, train = build_tracer(Logistic, settings["model"], split.vocabulary), split.train
-    assert isinstance(model, Logistic)
-    model.prepare(train)
-    seconds = best_of(2, lambda: model.fit(train, seed=0))
-
-    def fit_theirs() -> np.ndarray:
-        design, rows = model.design(train), np.arange(len(train.items))
-        skills = train.bank.skills[train.items, 0]
-        blocks = [
-            sparse.csr_array((v, (rows, skills))) for v in (np.ones(len(rows)), *design[:, SKILL].T)
-        ]
-        if "question" in model.features:
-            blocks.append(
-                sparse.csr_array((np.ones(len(rows)), (rows, train.bank.question[train.items])))
-            )
-            blocks.append(sparse.csr_array(design[:, :SKILL].reshape(len(rows), -1)))
-        features = sparse.hstack(blocks, format="csr")
-        return (
-            LogisticRegression(max_iter=1000)
-            .fit(features, train.answers)
-            .predict_proba(features)[:, 1]
-        )
-
-    peer_seconds, p = timed(fit_theirs)
-    ours, theirs = (log_loss(train.answers, values) for values in (model(train).numpy(), p))
-    against = f"scikit-learn: {peer_seconds:.1f} s (log loss {theirs:.4f})"
-    return Row(
-        f"fit {name}, {dataset} (log loss {ours:.4f})",
-        f"{seconds:.2f} s",
-        against,
-        times(peer_seconds / seconds),
-    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 import ktsim
+from benchmarks.common import ROOT
 from ktsim.data.demo import Course
 
 
@@ -38,7 +39,7 @@ def rate(count: float, seconds: float) -> str:
 
 
 def use_peers() -> bool:
-    """KTSIM_PEERS names a folder that holds a compiled pyBKT and pyKT's `pykt` package."""
+    """KTSIM_PEERS names a folder that holds a compiled pyBKT."""
     if folder := os.environ.get("KTSIM_PEERS"):
         sys.path.insert(0, folder)
     return bool(folder)
@@ -53,3 +54,10 @@ def course_log(
 def briefly_fitted(log: pd.DataFrame, model: str) -> ktsim.Simulator:
     """The speed of simulation does not depend on how good the weights are."""
     return ktsim.fit(log, model, trainer={"max_epochs": 1}, closed_loop={"budget": 0})
+
+
+def warm_up(*models: str) -> None:
+    """So that no timed fit pays for imports, or for loading its kernels."""
+    for model in models:
+        for name in ("answers", "timed_answers"):
+            briefly_fitted(ktsim.read_log(ROOT / f"data/examples/{name}.csv"), model)

@@ -14,12 +14,16 @@ import ktsim
 from benchmarks.common import race, run_python
 from benchmarks.speed.jobs import Row, course_log, job, times
 
-READ_AND_FIT = """
+READ_FIT_AND_SIMULATE = """
 import sys, time, ktsim
-ktsim.fit("data/examples/answers.csv", "bkt_f")  # so that imports do not flatter the ratio
-began = time.perf_counter()
-ktsim.fit(ktsim.read_log(sys.argv[1]), "bkt_f")
-print(time.perf_counter() - began)
+def work(path):
+    began = time.perf_counter()
+    log = ktsim.read_log(path)
+    model = ktsim.fit(log, sys.argv[2])
+    model.simulate(log.groupby("learner").head(20), model.questions[:100])
+    return time.perf_counter() - began
+work("data/examples/answers.csv")  # so that imports do not flatter the ratio
+print(work(sys.argv[1]))
 """
 FIT_AND_SIMULATE = """
 import sys, ktsim
@@ -64,30 +68,40 @@ def read_log() -> Iterator[Row]:
             )
 
 
+def _at_size(model: str, learners: int) -> tuple[float, float]:
+    """Seconds and gigabytes, with 100 answers a learner in the log and as many simulated."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = write(course_log(learners, 100), Path(folder) / "log.csv")
+        _, gigabytes, printed = run_python("-c", READ_FIT_AND_SIMULATE, path, model)
+    return float(printed), gigabytes
+
+
+def _scale(model: str) -> Row:
+    (small, less), (large, more) = (_at_size(model, learners) for learners in (20_000, 200_000))
+    return Row(
+        f"read, fit and simulate, {model}, 20 million answers",
+        f"{large:.1f} s",
+        f"2 million: {small:.1f} s, {less:.2f} GB",
+        f"{times(large / small)} its time",
+        more,
+    )
+
+
 @job
 def scale() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        runs = [
-            run_python(
-                "-c", READ_AND_FIT, write(course_log(learners, 100), Path(folder) / "log.csv")
-            )
-            for learners in (20_000, 200_000)
-        ]
-    small, large = (float(printed) for _, _, printed in runs)
-    yield Row(
-        "read and fit BKT+F, 20 million answers",
-        f"{large:.1f} s",
-        f"2 million: {small:.2f} s",
-        f"{times(large / small)} its time",
-        runs[1][1],
-    )
+    yield _scale("bkt_f")
+
+
+@job
+def latent_scale() -> Iterator[Row]:
+    yield _scale("latent")
 
 
 @job
 def large_bank() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = write(course_log(12_000, 100, 400, 206_000), Path(folder) / "log.csv")
-        for name in ("hybrid", "dkt_plus", "bkt_f", "best_lr", "sakt"):
+        for name in ("latent", "hybrid", "dkt_plus", "bkt_f", "best_lr", "sakt"):
             seconds, gigabytes, questions = run_python("-c", FIT_AND_SIMULATE, path, name)
             yield Row(
                 f"{name}, {int(questions):,} questions: an epoch, then 400,000 responses",

@@ -1,6 +1,7 @@
-"""Teaching by rules: `teach` against a fixed list, and `compare` against a loop of one's own."""
+"""Tutors: `teach` and `generate` against a fixed list, and `compare` against a plain loop."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ import pandas as pd
 
 import ktsim
 from benchmarks.common import race, timed
+from benchmarks.speed.fitting import training_log
 from benchmarks.speed.jobs import Row, briefly_fitted, course_log, job, rate, times
 from ktsim.tutoring import rules
 from ktsim.tutoring.comparison import compare
 
 MODEL = "latent"
+CLASS = 30_000
 LEARNERS, SKILLS, MOST, POSTTEST = 10_000, 20, 30, 20
 
 
@@ -24,24 +27,28 @@ def _models() -> tuple[ktsim.Simulator, ktsim.Simulator, pd.DataFrame]:
 @job
 def teach() -> Iterator[Row]:
     model, bkt, _ = _models()
-    questions = np.resize(model.questions, 150)
     for name, rule in {
         "three in a row": rules.in_a_row(3),
         "BKT at .95": rules.mastery(0.95, bkt),
     }.items():
-        answers = len(model.teach(rule, LEARNERS))
-        taught, listed = race(
-            2,
-            lambda: model.teach(rule, LEARNERS),  # noqa: B023
-            lambda: model.simulate(LEARNERS, questions),
-        )
-        ours, theirs = answers / taught, LEARNERS * len(questions) / listed
-        yield Row(
-            f"teach, {model.name}, {name}",
-            rate(ours, 1),
-            f"simulate on a fixed list: {rate(theirs, 1)}",
-            f"{ours / theirs:.0%}",
-        )
+        yield _against_a_list(f"teach, {model.name}, {name}", model, partial(model.teach, rule))
+
+
+@job
+def generate() -> Iterator[Row]:
+    for dataset in ("assistments15", "assistments09"):
+        model = briefly_fitted(training_log(dataset), MODEL)
+        yield _against_a_list(f"generate, {model.name}, {dataset}", model, model.generate)
+
+
+def _against_a_list(what: str, model: ktsim.Simulator, log_of: Callable[[int], Any]) -> Row:
+    """As many learners answer one list, of the log's mean length: a stretch of the log itself."""
+    log = log_of(CLASS)
+    questions = log["question"][: len(log) // CLASS].tolist()
+    taught, listed = race(3, partial(log_of, CLASS), partial(model.simulate, CLASS, questions))
+    ours, theirs = len(log) / taught, CLASS * len(questions) / listed
+    against = f"simulate on a fixed list: {rate(theirs, 1)}"
+    return Row(f"{what}, {CLASS:,} learners", rate(ours, 1), against, f"{ours / theirs:.0%}")
 
 
 @job
