@@ -26,6 +26,7 @@ State = dict[str, Tensor]
 Result = TypeVar("Result")
 
 MOST_BYTES_PER_BLOCK = 1 << 26
+LARGE_COPY = 1 << 22  # bytes
 DEVICE_WIDENING = 32  # it takes this much more work to fill a GPU than the processor's cache
 
 
@@ -43,10 +44,16 @@ def select(state: State, rows: np.ndarray | slice) -> State:
     if isinstance(rows, slice):
         return {name: tensor[rows] for name, tensor in state.items()}
     index = torch.from_numpy(rows)
-    return {
-        name: tensor.index_select(0, on_device(index, tensor.device))
-        for name, tensor in state.items()
-    }
+    return {name: _rows_of(tensor, index) for name, tensor in state.items()}
+
+
+def _rows_of(tensor: Tensor, index: Tensor) -> Tensor:
+    """A large copy goes into NumPy's memory, whose huge pages take a fifth as long to fill."""
+    size = tensor.nbytes // max(len(tensor), 1) * len(index)
+    if size < LARGE_COPY or not tensor.is_cpu or tensor.requires_grad:
+        return tensor.index_select(0, on_device(index, tensor.device))
+    room = torch.from_numpy(np.empty(size, np.uint8)).view(tensor.dtype)
+    return torch.index_select(tensor, 0, index, out=room.view(len(index), *tensor.shape[1:]))
 
 
 def assign(state: State, rows: np.ndarray | slice, source: State) -> None:
