@@ -94,13 +94,16 @@ def plain_loop(
     pairs = pairs.assign(skill=pairs["skill"].str.split("~~")).explode("skill").sort_values("skill")
     ids, sizes = pairs["question"].to_numpy(object), pairs.groupby("skill").size().to_numpy()
 
-    def draw(skills: np.ndarray) -> np.ndarray:
-        return ids[(sizes.cumsum() - sizes)[skills] + rng.integers(sizes[skills])]
+    def deal(skills: np.ndarray, cards: np.ndarray) -> np.ndarray:
+        return ids[(sizes.cumsum() - sizes)[skills] + cards % sizes[skills]]
 
     learners, tutor = model.start(LEARNERS), bkt.start(LEARNERS)
     place, tries, run, asked = np.zeros((4, LEARNERS), int)
+    cut = rng.integers(1 << 30, size=LEARNERS)  # where each starts in a skill's pile
     while (going := place < SKILLS).any():
-        right = learners.answer(questions := draw(skill := np.minimum(place, SKILLS - 1)))
+        right = learners.answer(
+            questions := deal(skill := np.minimum(place, SKILLS - 1), cut + tries)
+        )
         asked, tries, run = asked + going, tries + 1, (run + 1) * right
         done = (run >= streak) | (tries == most)
         if threshold:
@@ -108,4 +111,6 @@ def plain_loop(
             done |= tutor.mastery().to_numpy()[everyone, skill] >= threshold
         place, tries, run = place + done, tries * ~done, run * ~done
     exam = rng.integers(SKILLS, size=(POSTTEST, LEARNERS))
-    return asked.mean(), float(np.mean([learners.p_correct(draw(skills)) for skills in exam]))
+    return asked.mean(), float(
+        np.mean([learners.p_correct(deal(skills, cut + at)) for at, skills in enumerate(exam)])
+    )

@@ -26,7 +26,7 @@ from ktsim.tutoring.policies import POLICIES
 from ktsim.tutoring.probes import probe
 from ktsim.tutoring.rewards import find_reward
 from ktsim.tutoring.timetable import Timetable
-from ktsim.tutoring.trial import Protocol, Trial
+from ktsim.tutoring.trial import Group, Protocol, Trial, play_all
 from ktsim.tutoring.tutor import Rule, as_rule
 from ktsim.tutoring.view import Course, tracer_of
 
@@ -149,24 +149,22 @@ def _gather(
     worlds = np.resize(chosen, count) if used > 1 else np.full(count, -1)
     classes = [np.arange(replayed)]
     classes += [replayed + np.arange(r.start, r.stop) for r in blocks(count - replayed, size)]
-    parts = [
-        trial.play(rules, members[rows], worlds[rows], [seed, number])
-        for number, rows in enumerate(classes)
-    ]
-    again = None
+    groups = [Group(members[rows], worlds[rows], [seed, at]) for at, rows in enumerate(classes)]
     if used > 1:
-        again = trial.play(rules, members[:replayed], np.full(replayed, -1), [seed, 0])
+        groups.append(groups[0]._replace(worlds=np.full(replayed, -1)))
+    parts = play_all(trial, rules, groups)
+    again = parts.pop() if used > 1 else None
 
     # How much better than the usual learner each did on the questions of their pre-test.
     cohort = trial.cohort
     lead = (cohort.answers - question_means[cohort.questions]).sum(1)[members]
     quarter = np.argsort(np.argsort(lead, kind="stable")) * 4 // count
-    groups = np.array(["weakest", "middle", "middle", "strongest"])[quarter]
+    levels = np.array(["weakest", "middle", "middle", "strongest"])[quarter]
     return Evidence(
         {name: pd.concat([p[name].episodes for p in parts], ignore_index=True) for name in rules},
         again and {name: played.episodes for name, played in again.items()},
         cohort.learners[members],
-        groups if cohort.answers.size else np.full(count, "middle"),
+        levels if cohort.answers.size else np.full(count, "middle"),
         worlds,
         {
             name: familiarity.strangeness(played.questions) if familiarity else np.nan

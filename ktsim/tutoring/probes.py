@@ -10,7 +10,7 @@ from ktsim.simulation.teaching import class_size
 from ktsim.tutoring.estimates import Estimate
 from ktsim.tutoring.policies import PROBES, SENSIBLE, random
 from ktsim.tutoring.rewards import raw
-from ktsim.tutoring.trial import Trial
+from ktsim.tutoring.trial import Group, Trial, play_all
 from ktsim.tutoring.tutor import as_rule
 
 EPISODES, PRETEST = 1024, 20
@@ -23,10 +23,9 @@ def probe(trial: Trial, seed: int) -> pd.DataFrame:
     members = np.resize(np.random.default_rng(seed).permutation(len(trial.cohort)), EPISODES)
     rules = {name: as_rule(p) for name, p in {**SENSIBLE, "random": random, **PROBES}.items()}
     worlds = np.full(EPISODES, -1)
-    parts = [
-        trial.play(rules, members[rows], worlds[rows], [seed, rows.start])
-        for rows in blocks(EPISODES, class_size(trial.course.tracer))
-    ]
+    classes = blocks(EPISODES, class_size(trial.course.tracer))
+    groups = [Group(members[rows], worlds[rows], [seed, rows.start]) for rows in classes]
+    parts = play_all(trial, rules, groups)
     gains = np.vstack([np.column_stack([p.episodes["gain"] for p in at.values()]) for at in parts])
     leads = gains - gains[:, : len(SENSIBLE)].mean(1, keepdims=True)
     (gain, low, high), (_, least_lead, _) = (

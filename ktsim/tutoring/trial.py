@@ -1,7 +1,8 @@
 """Policies in one simulator: each meets the same learners, luck and worlds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,13 @@ from ktsim.simulation.classroom import Answers, Asker, Feedback, draw_cutoffs
 from ktsim.simulation.loop import follow, lessons
 from ktsim.simulation.simulator import Simulator
 from ktsim.streams import STRIDE, new_streams, uniform
+from ktsim.threads import in_threads
 from ktsim.tutoring.actions import Menu
 from ktsim.tutoring.audit import Audit
 from ktsim.tutoring.cohort import enrol
 from ktsim.tutoring.episodes import Episodes
 from ktsim.tutoring.rewards import Outcome, Reward, worth
-from ktsim.tutoring.tutor import Rule, Teaching
+from ktsim.tutoring.tutor import Rule, Teaching, is_portable
 from ktsim.tutoring.view import Course, View
 
 TRACED = 256  # learners whose questions are kept, to hold against the training log
@@ -42,6 +44,14 @@ class Protocol:
     proficient: float
 
 
+class Group(NamedTuple):
+    """One class."""
+
+    members: np.ndarray  # of the cohort
+    worlds: np.ndarray  # -1 is the model's best guess
+    seed: list[int]
+
+
 class Played(NamedTuple):
     episodes: pd.DataFrame
     questions: np.ndarray  # [the first learners, steps], below 0 for none
@@ -57,20 +67,13 @@ class Trial:
         tests = protocol.pretest, protocol.posttest, course.target_skills
         self.cohort = enrol(simulator, self.ask, course.catalogue, log, *tests)
 
-    def play(
-        self, rules: Mapping[str, Rule], members: np.ndarray, worlds: np.ndarray, seed: list[int]
-    ) -> dict[str, Played]:
-        """One class. `members` are of the cohort, and a world of -1 is the model's best guess."""
-        everyone, pretests = np.arange(len(members)), self.cohort.pretests.select(members)
-        episodes = Episodes(
-            self.ask, self.cohort, len(members), self.course.timetable, self.protocol.ability
-        )
-        played = {}
-        for name, rule in rules.items():
-            episodes.begin(everyone, members, worlds)
-            teaching = Teaching(self.course, rule, self.protocol.budget, pretests)
-            played[name] = self._episode(episodes, teaching, np.random.default_rng(seed))
-        return played
+    def play(self, rule: Rule, group: Group) -> Played:
+        members, timetable = group.members, self.course.timetable
+        episodes = Episodes(self.ask, self.cohort, len(members), timetable, self.protocol.ability)
+        episodes.begin(np.arange(len(members)), members, group.worlds)
+        pretests = self.cohort.pretests.select(members)
+        teaching = Teaching(self.course, rule, self.protocol.budget, pretests)
+        return self._episode(episodes, teaching, np.random.default_rng(group.seed))
 
     def _episode(self, episodes: Episodes, teaching: Teaching, rng: np.random.Generator) -> Played:
         for_tutor, for_luck, for_audit, for_test = rng.spawn(4)
@@ -80,7 +83,7 @@ class Trial:
         def luck() -> Iterator[np.ndarray]:
             """Runs between each choice and its answers."""
             view = teaching.view
-            audits.append(Audit(room, view, for_audit))
+            audits.append(Audit(room, view, for_audit, protocol.proficient))
             fortune, menu = _Fortune(view, for_luck), self._menu(view)
             while True:
                 audits[0].look()
@@ -94,7 +97,7 @@ class Trial:
         for _ in lessons(room, teaching, for_tutor, luck()):
             pass
         view, pace = teaching.view, self.course.timetable.pace
-        audit = audits[0] if audits else Audit(room, view, for_audit)
+        audit = audits[0] if audits else Audit(room, view, for_audit, protocol.proficient)
         audit.look()
         results = self._tests(episodes, view, for_test) | {
             "questions": view.asked,
@@ -102,7 +105,7 @@ class Trial:
             "minutes": view.asked * pace / MINUTE if view.timed else np.nan,
             "days": view.now / DAY if view.timed else np.nan,
             **_unmastered(view),
-            "false_mastery": audit.false_mastery(protocol.proficient),
+            "false_mastery": audit.false_mastery(),
             "cut_short": teaching.cut_short,
         }
         traced = [step.questions[:TRACED] for step in view.lesson]
@@ -147,6 +150,23 @@ class Trial:
         menu = Menu(view.catalogue, view.learners, "question", np.empty(0), *masks)
         menu.begin(np.arange(view.learners), view.targets)
         return menu
+
+
+def play_all(
+    trial: Trial, rules: Mapping[str, Rule], groups: Sequence[Group]
+) -> list[dict[str, Played]]:
+    """Each rule with each class. ktsim's own rules take a thread each, the largest classes first.
+    A user's may keep a state of its own, so it has one class after another, in this thread."""
+
+    def play(match: tuple[int, str]) -> Played:
+        return trial.play(rules[match[1]], groups[match[0]])
+
+    matches = list(product(range(len(groups)), rules))
+    own = [match for match in matches if is_portable(rules[match[1]])]
+    own.sort(key=lambda match: -len(groups[match[0]].members))
+    played = {match: play(match) for match in matches if not is_portable(rules[match[1]])}
+    played |= zip(own, in_threads(play, own, trial.ask.tracer.blocks_at_once), strict=True)
+    return [{name: played[at, name] for name in rules} for at in range(len(groups))]
 
 
 def _hold_to(menu: Menu, questions: np.ndarray) -> None:

@@ -1,3 +1,4 @@
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -213,3 +214,20 @@ def test_the_command(command):
     assert table["questions_per_skill"].tolist()[3:] == [2, 25, 1]
     assert len(pd.read_csv("b/episodes.csv")) == 16 * 6 * 2
     assert "learner-" not in Path("b/tables.json").read_text() + Path("b/report.html").read_text()
+
+
+def test_threads_change_no_result_and_never_run_a_users_policy(monkeypatch):
+    model, callers, results = bkt_with(0.5, 0.2, 0, 0.3, 0.1), set(), []
+
+    def own(view):
+        callers.add(threading.current_thread())
+        return view.target_questions(1)[:, 0]
+
+    policies = {"two": rules.in_a_row(2), "own": own, "three": rules.in_a_row(3)}
+    for threads, kept in ((1, 1 << 30), (3, 1)):
+        monkeypatch.setattr(type(model.tracer), "blocks_at_once", threads)
+        monkeypatch.setattr("ktsim.tutoring.audit.MOST_KEPT_BYTES", kept)
+        results.append(compare(model, policies=policies, episodes=50, **AT_ONCE))
+    pd.testing.assert_frame_equal(results[0].episodes, results[1].episodes)
+    pd.testing.assert_frame_equal(results[0].probes, results[1].probes)
+    assert callers == {threading.current_thread()}
