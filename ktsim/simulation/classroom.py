@@ -249,7 +249,10 @@ class Classroom:
     def _each(self, work: Callable[..., Any], asked: np.ndarray | None, *given: Any) -> Any:
         """Call `work` on the state and values of those asked, or of all, in blocks that fit the
         cache. It returns arrays, or nothing."""
-        if asked is None and self._seated is None and self.size <= self.ask.learners_per_block:
+        most = self.ask.learners_per_block
+        if self.size > most and self.ask.kernel:  # which needs no blocks but one for each thread
+            most = max(most, -(-self.size // self.tracer.blocks_at_once))
+        if asked is None and self._seated is None and self.size <= most:
             with torch.inference_mode():
                 return work(self._state, *given)
         seated = self._seated if asked is None else self._seat(asked)
@@ -261,7 +264,7 @@ class Classroom:
             with torch.inference_mode():
                 return work(select(self._state, rows), *(values[rows] for values in given))
 
-        runs = list(blocks(count, self.ask.learners_per_block))
+        runs = list(blocks(count, most))
         parts = in_threads(on_block, runs, self.tracer.blocks_at_once)
         results = []
         for pieces in zip(*parts, strict=True) if parts[0] else ():
