@@ -33,8 +33,6 @@ def generated_log(
     tracer, vocabulary = checkpoint.tracer, checkpoint.tracer.vocabulary
     book, size = LogBook(tracer, read_pretest(vocabulary, learners)), class_size(tracer)
     habits, ask = checkpoint.habits.get(), Asker(tracer, vocabulary.usual)
-    if ask.kernel:
-        ask.learners_per_block = size  # a class has one thread, and a kernel needs no blocks
 
     @torch.inference_mode()
     def one_class(rows: slice) -> pd.DataFrame:

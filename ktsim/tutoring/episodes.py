@@ -1,5 +1,7 @@
 """The hidden side of a batch of episodes: who the learners are, and what they would score."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 
@@ -18,15 +20,19 @@ class Episodes:
         self.members = np.zeros(count, int)
         self.worlds = np.full(count, -1)  # -1 for the model's best guess
         self.elapsed = np.zeros(count)
-        self.room = self._after_pretest(self.members, self.worlds)
         # The last idle score of each member in each world, and after how long.
         self._idle, self._idle_for = np.full((2, len(cohort), ask.tracer.worlds + 1), np.nan)
+
+    @cached_property
+    def room(self) -> Classroom:
+        """Never built, if all begin together."""
+        return self._after_pretest(self.members, self.worlds)
 
     @torch.inference_mode()
     def begin(self, rows: np.ndarray, members: np.ndarray, worlds: np.ndarray) -> None:
         self.members[rows], self.worlds[rows], self.elapsed[rows] = members, worlds, 0
         fresh = self._after_pretest(members, worlds)
-        if len(rows) == self.room.size:
+        if len(rows) == len(self.members):
             self.room = fresh
         else:
             assign(self.room.settle(), rows, fresh.settle())
