@@ -5,6 +5,7 @@ nothing about the machine or its files.
 """
 
 import functools
+import inspect
 import json
 import logging
 import math
@@ -219,6 +220,12 @@ def _modes(wandb: Any) -> list[Any]:
         chosen = wandb.setup().settings.mode
         if chosen != "online":
             return [chosen]
-        return ["online", "offline"] if wandb.login(prompt=False, verify=False) else ["offline"]
+        return ["online", "offline"] if _is_logged_in(wandb) else ["offline"]
     except Exception:
         return ["offline"]
+
+
+def _is_logged_in(wandb: Any) -> bool:
+    if "prompt" in inspect.signature(wandb.login).parameters:
+        return bool(wandb.login(prompt=False, verify=False))
+    return bool(wandb.api.api_key)  # the login of W&B 0.28 would ask for one

@@ -63,7 +63,9 @@ def test_wandbs_variables_are_honoured_and_a_resumed_run_is_the_same_run(monkeyp
     first, second = recorded("run", "run")
     for run in (first, second):
         assert [run.project, run.display_name, run.run_group, run.entity, run.run_id] == [*"pngei"]
-    assert list(first.tags) == ["a", "b"] and second.resume
+    assert list(first.tags) == ["a", "b"]
+    if "resume" in second.DESCRIPTOR.fields_by_name:  # W&B 0.28 has only the id to go by
+        assert second.resume
     [job] = recorded("job", "run")
     assert job.project == "own" and job.run_id != "i"
 
