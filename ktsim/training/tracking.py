@@ -14,8 +14,10 @@ import re
 import secrets
 import shlex
 import shutil
+import urllib.error
+import urllib.request
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -220,12 +222,17 @@ def _modes(wandb: Any) -> list[Any]:
         chosen = wandb.setup().settings.mode
         if chosen != "online":
             return [chosen]
-        return ["online", "offline"] if _is_logged_in(wandb) else ["offline"]
+        return ["online", "offline"] if _may_go_online(wandb) else ["offline"]
     except Exception:
         return ["offline"]
 
 
-def _is_logged_in(wandb: Any) -> bool:
+def _may_go_online(wandb: Any) -> bool:
     if "prompt" in inspect.signature(wandb.login).parameters:
         return bool(wandb.login(prompt=False, verify=False))
-    return bool(wandb.api.api_key)  # the login of W&B 0.28 would ask for one
+    # W&B 0.28 would prompt for a key, and wait for an absent server past its own timeout.
+    if has_key := bool(wandb.api.api_key):
+        server = urllib.request.Request(wandb.setup().settings.base_url, method="HEAD")
+        with suppress(urllib.error.HTTPError):  # any answer will do
+            urllib.request.urlopen(server, timeout=TIMEOUTS["init_timeout"]).close()
+    return has_key

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -43,6 +44,7 @@ def track(folder, sweep=None, **options):
 
 
 def recorded(folder, kind):
+    forget()  # W&B 0.28 may still be writing
     paths = sorted(Path(folder).glob("wandb/offline-run-*/*.wandb"))
     parts = [[getattr(r, kind) for r in wandb_records(path) if r.HasField(kind)] for path in paths]
     return [records[0] for records in parts if records]
@@ -58,6 +60,8 @@ def test_wandbs_variables_are_honoured_and_a_resumed_run_is_the_same_run(monkeyp
         with track("job", "sweep", project="own"):
             pass
         forget()
+    # W&B 0.28 would give a start within the same second the same folder.
+    next(Path("run/wandb").glob("offline-run-*")).rename("run/wandb/offline-run-0")
     with track("run"):
         pass
     first, second = recorded("run", "run")
@@ -100,17 +104,31 @@ def test_an_artifact_from_the_home_folder_does_not_name_it(tmp_path_factory):
 
 
 class GoesSilent(BaseHTTPRequestHandler):
-    """Takes a run in, and drops every other request."""
+    """Takes a run in, and from then on drops every other request."""
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.heard.append(body)
+        data = {}
         if b"upsertBucket" in body:
             project = {"id": "p", "name": "ktsim", "entity": {"id": "e", "name": "me"}}
             bucket = {"id": "b", "name": json.loads(body)["variables"]["name"], "project": project}
+            data = {"upsertBucket": {"bucket": bucket}}
+        if data or b"upsertBucket" not in b"".join(self.server.heard):
             self.send_response_only(200)
             self.end_headers()
-            self.wfile.write(json.dumps({"data": {"upsertBucket": {"bucket": bucket}}}).encode())
+            self.wfile.write(json.dumps({"data": data}).encode())
+
+
+def test_an_absent_server_does_not_stall_the_start(monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+        monkeypatch.setenv("WANDB_MODE", "online")
+        monkeypatch.setitem(tracking.TIMEOUTS, "init_timeout", 0.5)
+        with track("run") as tracker:
+            assert tracker.run.offline
 
 
 def test_a_lost_network_does_not_stall_the_end_and_no_path_was_sent(monkeypatch, caplog):
