@@ -10,6 +10,7 @@ import torch
 from sklearn.metrics import log_loss
 
 import ktsim
+from ktsim.split_file import tie_to_split, write_split
 from tests.helpers import EXAMPLES, ROOT, metrics_in
 
 FAST = ["task=next_step", "logger=csv"]
@@ -128,3 +129,14 @@ def test_a_run_says_whether_it_has_a_clock(command, answers):
     printed = train(command, path="timed.csv", folder="timed")
     assert "skills, a clock" in printed and "ignores the log's clock" in printed
     assert "bkt ignores it" in Path("timed/report.html").read_text()
+
+
+def test_the_split_is_read_only_when_asked_for_and_never_for_a_replaced_file(fitted, tmp_path):
+    def save(name, learner):
+        fitted(name).save(tmp_path / "model.ckpt")
+        write_split(tmp_path, pd.DataFrame({"learner": [learner], "part": "train"}))
+        tie_to_split(tmp_path / "model.ckpt")
+        return ktsim.load(tmp_path / "model.ckpt").checkpoint
+
+    replaced, latest = save("bkt", "ann"), save("bkt_f", "bo")
+    assert replaced.fitted_learners is None and list(latest.fitted_learners) == ["bo"]

@@ -59,7 +59,8 @@ def test_joblib_folds_do_not_oversubscribe(tmp_path, monkeypatch):
     assert pd.read_csv(tmp_path / "cv/report.csv")["runs"].tolist() == [2]
 
 
-def test_submitit(tmp_path, command):
+def test_submitit_and_that_a_fit_in_one_call_does_without_lightning(tmp_path, command, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     done = run_script(
         tmp_path,
         "-m",
@@ -70,6 +71,9 @@ def test_submitit(tmp_path, command):
     )
     assert done.returncode == 0, done.stderr
     assert metrics_in(tmp_path / "sweep/0")["test/next/n"] == 8 * 70
+    imports = "".join(path.read_text() for path in tmp_path.rglob("*_log.err"))
+    assert "ktsim.training.fit" in imports
+    assert "pytorch_lightning" not in imports and "lightning_fabric" not in imports
     launcher = yaml.safe_load(command("train", "cluster=slurm", "--cfg", "hydra"))["hydra"][
         "launcher"
     ]
