@@ -19,12 +19,13 @@ from ktsim.threads import in_threads
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 CACHED_BYTES = 1 << 22
+FLOATING_POINT: Any = {"error_model": "numpy", "fastmath": {"contract", "arcp"}}
 _FORCING = np.array([np.inf, -np.inf], np.float32)
 
 
 def kernel(function: Function) -> Function:
     """Compile once, keep on disk, and release the interpreter lock so that threads help."""
-    jit = partial(numba.njit, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+    jit = partial(numba.njit, nogil=True, **FLOATING_POINT)
     try:
         return cast(Function, jit(cache=True)(function))
     except RuntimeError:  # neither the install nor the home folder can be written to

@@ -17,10 +17,11 @@ from ktsim.data.demo import Course
 from ktsim.data.reading.log import read
 from ktsim.data.sequences import Bank, Sequences
 from ktsim.data.vocabulary import Vocabulary
-from ktsim.models.latent import belief
+from ktsim.models.latent import belief, evidence
+from ktsim.models.latent.belief import ASIDE, MEAN
 from ktsim.models.latent.history import History
 from ktsim.models.latent.model import Latent
-from ktsim.models.latent.stepping import OWN_SIZE
+from ktsim.models.network import Network
 from ktsim.simulation.classroom import Asker, Choice, Classroom
 from ktsim.simulation.loop import Stepped
 
@@ -90,30 +91,73 @@ everywhere = pytest.mark.parametrize(
 
 
 def test_an_update_has_the_moments_of_the_exact_posterior():
-    loadings, own_loading, ease, guess, span = np.array([0.8, -0.4]), 0.7, 0.3, 0.15, 0.8
-    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
-    traits = np.stack(np.meshgrid(nodes, nodes, nodes)).reshape(3, -1)
-    prior = np.einsum("i,j,k", weights, weights, weights).ravel() / weights.sum() ** 3
-    right = guess + span * ndtr(ease + np.append(loadings, own_loading) @ traits)
+    """Ability and two own traits, whose means lean on a grasp, by quadrature."""
+    loadings, lean = np.array([0.8, 0.7, -0.4]), np.array([-0.5, 0.3, 0.2])
+    ease, lift, grasped, guess, span = -0.3, 1.2, 0.35, 0.15, 0.8
+    nodes, weights = np.polynomial.hermite_e.hermegauss(30)
+    *rests, grasp = np.stack(np.meshgrid(nodes, nodes, nodes, [0, 1])).reshape(4, -1)
+    prior = np.einsum("i,j,k,l", weights, weights, weights, [1 - grasped, grasped]).ravel()
+    prior, traits = prior / prior.sum(), np.array(rests) + lean[:, None] * grasp
+    right = guess + span * ndtr(ease + loadings @ traits + lift * grasp)
 
-    def column(*values):
-        return torch.tensor(values).float()[:, None]
+    def moments(weights):
+        """As a belief, and the probability of a grasp."""
+        every = np.vstack([traits, grasp])
+        mean, covariance = np.average(every, 1, weights), np.cov(every, aweights=weights, bias=True)
+        return np.vstack([covariance[:3, :3], mean[:3], covariance[3, :3]]), mean[3]
 
-    item = belief.Item.of(column(ease)[0], torch.ones(1), column(*loadings), column(own_loading))
-    before = torch.zeros(3, 2, 1), torch.zeros(3, 1, 1)
-    seen = belief.forecast(*before, item)
-    assert_allclose(belief.chance(seen.z, guess, span).item(), prior @ right, atol=1e-6)
+    def lane(values):
+        return torch.tensor(np.array(values, float))[..., None]
+
+    item = belief.Item(
+        *map(lane, (ease, 1, lift, loadings, np.ones(3), np.ones((5, 1)), np.zeros(3))),
+        *map(lane, (np.zeros((ASIDE + 1, 1)), [1], [grasped], [1], np.ones((5, 1)))),
+    )
+    before = belief.look(lane(moments(prior)[0]), 0 * item.recalled, item)
+    assert_allclose(evidence.chance(before.seen, guess, span), prior @ right, atol=1e-5)
     for answer, likelihood in enumerate([1 - right, right]):
-        evidence = belief.evidence(torch.tensor([answer]), guess, span)
-        general, own = (b.squeeze().numpy() for b in belief.update(*before, item, seen, evidence))
-        mean = np.average(traits, 1, prior * likelihood)
-        covariance = np.cov(traits, aweights=prior * likelihood, bias=True)
-        assert_allclose(general[2], mean[:2], atol=1e-5)
-        assert_allclose(np.eye(2) - general[:2], covariance[:2, :2], atol=1e-5)
-        intercept, slope, explained = own
-        assert_allclose(intercept + slope * mean[0], mean[2], atol=1e-5)
-        assert_allclose(slope * covariance[0, 0], covariance[0, 2], atol=1e-5)
-        assert_allclose(1 - explained + slope**2 * covariance[0, 0], covariance[2, 2], atol=1e-5)
+        after, memory = belief.update(before, item, evidence.offset(answer, guess, span))
+        exact, exact_grasp = moments(prior * likelihood)
+        assert_allclose(after.squeeze(), exact, atol=2e-5)
+        assert_allclose(memory[ASIDE], exact_grasp, atol=2e-5)
+        intercepts, slopes, explained = memory[:ASIDE].view(3, 2).numpy()
+        assert_allclose(intercepts + slopes * exact[MEAN, 0], exact[MEAN, 1:], atol=2e-5)
+        assert_allclose(slopes * exact[0, 0], exact[0, 1:], atol=2e-5)
+        assert_allclose(1 - explained + slopes**2 * exact[0, 0], exact.diagonal()[1:], atol=2e-5)
+
+
+def test_a_grasp_alone_is_traced_as_by_hand():
+    """With no traits it is Bayesian knowledge tracing."""
+    model, _ = drawn(course_log(False))
+    weights = model.weights
+    for part in (weights.skills.stored, weights.questions.stored, weights.loadings):
+        part[:] = 0
+    weights.log_ability[:], weights.log_own[:], weights.grasp_log_lifetime[:] = -20, -20, 20
+    weights.learning[:], weights.learning[0] = 0, 3
+    table, at = model.describe(model.vocabulary.usual), number(model, "adding-1")[0]
+    weight, place = table["learning"][0, 0], model.units.staying - 1
+    ease = table["ease"][at] - weight * table["usual"][at, 0]
+    z = np.array([ease, ease + table["lift"][at]]) / table["noise"][at].item() ** 0.5
+    right = table["guess"][at].item() + table["span"][at].item() * ndtr(z)
+    missed = np.exp(-(weight * table["grasp_speeds"][at, place]).item())
+    known, room = table["at_first"].item(), learners(model)
+    for answer in (0, 0, 1, 0, 1, 1, 1):
+        assert_allclose(chances(room, ["adding-1"]), right @ [1 - known, known], atol=1e-4)
+        room.step(Choice(np.array([at]), answers=np.array([answer], np.int8)))
+        joint = np.array([1 - known, known]) * (right if answer else 1 - right)
+        known = 1 - missed * joint[0] / joint.sum()
+    assert missed < 0.99 and known > 0.7
+
+
+def test_a_drill_on_an_easy_skill_with_strong_traits_does_no_harm():
+    """Where own and drifting traits vie for the same evidence, it must not count twice."""
+    model, _ = drawn(course_log(False), learns=False)
+    weights = model.weights
+    weights.log_own += 1.5
+    weights.loadings *= 4
+    weights.ease += 3
+    assert chances(learners(model), OWN).mean() > 0.7
+    assert abs(gain_over_idling(model, [], 1, OWN, OWN).mean()) < ON_OWN
 
 
 @everywhere
@@ -146,7 +190,8 @@ def curves_after(model, questions, times):
     waits = np.diff(times, prepend=0).astype(np.float32)
     asked = Sequences(model.vocabulary.usual, items, 0 * items, offsets, np.zeros(1), waits)
     practice = History.of(asked, model.units, model.curves, pace=0).practice
-    return model.curves.read(practice, torch.ones(1), torch.ones(1), model.units)[:, -1].numpy()
+    ones = torch.ones_like(practice.gaps)
+    return model.curves.read(practice, ones, ones, model.units)[:, -1].numpy()
 
 
 practices = st.lists(
@@ -181,7 +226,7 @@ def test_time_fades_what_was_learned(timed):
     for _ in range(5):
         room.step(Choice(np.array([*number(timed, "adding-1"), 0], np.int32)), np.zeros(2, "f"))
     state = room.settle()
-    state["general"][:], state["memory"][..., :OWN_SIZE] = 0, 0  # leaves the learning alone
+    state["belief"][:], state["memory"][..., :ASIDE] = timed.start(1, RNG)["belief"], 0
     for wait in (0, HOUR, DAY, 100 * DAY):
         room.wait(np.full(2, wait))
         gains.append(-np.diff(chances(room, ["adding-1"])).item())
@@ -213,9 +258,9 @@ def test_shifting_ability_moves_every_question_by_its_loading(timed):
     room, table = learners(timed, 3, PRETEST), timed.describe(timed.vocabulary.usual)
     room.shift_ability(np.array([-1, 0, 1]))
     items = number(timed, "adding-1").repeat(3)
-    seen = timed._look(room.settle(), room.ask(items)).seen
-    means = (seen.z / seen.sharpness)[0].numpy()
-    assert_allclose(np.diff(means), table["loadings"][0, items[0]].item(), atol=1e-5)
+    seen = timed._look(room.settle(), room.ask(items)).outlook.seen
+    means = (seen.without / seen.sharpness).numpy()
+    assert_allclose(np.diff(means), table["loadings"][items[0], 0].item(), atol=1e-5)
 
 
 def test_the_tables_hold_what_new_learners_do(timed):
@@ -224,7 +269,7 @@ def test_the_tables_hold_what_new_learners_do(timed):
     assert timed.tables()["prerequisites"].to_numpy().tolist() == [["counting", "adding"]]
 
 
-def test_stepping_equals_whole_histories_with_prerequisites_in_a_sized_state():
+def test_the_kernel_equals_training_with_prerequisites_in_a_sized_state():
     edges = [("counting", "adding"), ("lengths", "adding"), ("adding", "areas")]
     model, sequences = drawn(course_log(True), edges=edges)
     model.weights.learning[:] = 0.1
@@ -232,7 +277,25 @@ def test_stepping_equals_whole_histories_with_prerequisites_in_a_sized_state():
     sized = model.sized_for(few)
     assert sized.bytes_per_learner < model.bytes_per_learner
     for each in (model, sized):
-        assert_allclose(Stepped.forward(each, few), model(few), atol=2e-5)
+        assert_allclose(Stepped.forward(each, few), Network.forward(model, few), atol=2e-5)
+    assert_allclose(model(few), Network.forward(model, few), atol=2e-5)
+
+
+def on_tensors(model, sequences):
+    """The step that other devices take, on sequences of one length. Also the state after them."""
+    state, p = model.start(len(sequences), RNG), []
+    flat = sequences.items, sequences.waits, sequences.answers
+    for items, waits, answers in zip(*(a.reshape(len(sequences), -1).T for a in flat), strict=True):
+        questions = model.ask(sequences.bank, items)
+        model.elapse(state, torch.tensor(waits))
+        p.append(model.predict_on_tensors(state, questions))
+        model.observe_on_tensors(state, questions, torch.tensor(answers))
+    return torch.stack(p, 1).flatten(), state
+
+
+def test_the_step_on_tensors_equals_the_kernel(timed):
+    sequences = timed.vocabulary.encode(read(course_log(True)).frame).sequences
+    assert_allclose(on_tensors(timed, sequences)[0], timed(sequences), atol=2e-5)
 
 
 @pytest.fixture(scope="module")
@@ -250,28 +313,28 @@ def test_a_large_deck_takes_little_state_and_loses_nothing(flashcards, topics):
     model, sequences = drawn(log)
     assert model.units.slots < 300
     few = sequences.select(slice(20))
-    assert_allclose(Stepped.forward(model, few), model(few), atol=2e-5)
+    for p in (Stepped.forward(model, few), on_tensors(model, few)[0]):
+        assert_allclose(p, model(few), atol=2e-5)
 
 
 def test_a_full_state_drops_the_cards_left_longest(flashcards):
     model, _ = drawn(flashcards)
     model.units.slots = 17  # one bucket
     cards = [str(card) for card in range(20)]
-    held = learners(model, 1, cards).settle()["held"][0, 1:].numpy()
-    assert sorted(held) == sorted(model.vocabulary.usual.skills[number(model, *cards[4:]), 0])
+    bank, items = model.vocabulary.usual, number(model, *cards)
+    asked = Sequences(bank, items, np.ones(20, np.int8), np.array([0, 20]), np.zeros(1))
+    for state in (learners(model, 1, cards).settle(), on_tensors(model, asked)[1]):
+        assert sorted(state["held"][0, 1:].tolist()) == sorted(bank.skills[items[4:], 0])
 
 
-def test_one_long_history_trains_in_many_lanes_with_each_card_whole(flashcards):
-    model, sequences = drawn(flashcards[:4500].assign(learner=0))
-    model.weights.loadings[:], model.weights.log_ability[:] = 0, -20  # leaves the cards' own traits
+def test_one_long_history_trains_in_many_lanes_and_loses_nothing(flashcards):
+    model, sequences = drawn(flashcards[:1500].assign(learner=0))
     p, lanes = np.full(len(sequences.items), np.nan), set()
     for chunk in model.batches(sequences, 512, 32, np.random.default_rng(0)):
         p[chunk.positions[chunk.real]] = model.logits(chunk).sigmoid()[chunk.real]
         lanes.add(chunk.items.shape[1])
-    assert min(lanes) >= 10 and np.isnan(p).mean() <= 0.1
-    first = sequences.cut(sequences.starts, 400)
-    known = ~np.isnan(p[:400])
-    assert_allclose(p[:400][known], model(first)[known], atol=2e-5)
+    assert min(lanes) >= 20
+    assert_allclose(p, model(sequences), atol=2e-5)
 
 
 def test_a_step_and_a_gradient_never_leave_the_device(timed, flashcards):

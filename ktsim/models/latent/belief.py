@@ -1,119 +1,132 @@
-"""What answers reveal of a learner's hidden traits: a Gaussian belief, and how it moves.
+"""The belief about learners' hidden traits, on tensors: a Gaussian, and how it moves.
 
-Every trait is standard normal in a new learner. A belief holds means, and the part of the prior
-(co)variance that answers have explained, so that all zeros is the prior and drift is a product.
+    belief  [traits + 2, traits, learners]  the covariance; the mean; the covariance with a grasp
 
-    general  [traits + 1, traits, learners]  the explained covariance, and the mean as a last row
-    own      [3, own traits, learners]       of the skills and the question at hand
-
-An own trait is `intercept + slope * ability`, plus a rest of which `explained` is known. Ability
-is general trait 0. Without that slope, a run on one skill would count as evidence twice over.
+Its traits are the general ones, with ability first, and then the own traits of the question at
+hand. Every trait is standard normal in a new learner. An own trait stays in the belief while its
+unit is asked again and again. Otherwise it is set aside, with only its slope on ability.
 
 Learners come last, because arithmetic runs fastest along the last axis.
 """
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-OWN_PARTS = 3  # intercept, slope, explained
+from ktsim.models.latent import evidence
+from ktsim.models.latent.elementary import as_share, decay
+from ktsim.models.latent.evidence import Forecast
 
-# As tensors, which any device takes: a Python number would be converted anew at each step.
-_ONE, _ROOT_HALF, _LOG_PEAK = torch.tensor([1, 0.5**0.5, 0.5 * math.log(2 / math.pi)], device="cpu")
+MEAN, LINK = -2, -1  # the last rows
+TIMESCALES = 2  # of a unit's own traits
+ASIDE = 3 * TIMESCALES  # a unit's memory has `evidence.set_aside` of each, and then its grasp
 
 
 class Item(NamedTuple):
-    """A question as the filter takes it. A step costs by the operation, hardly by the learner, so
-    all that can be worked out ahead, for many steps at once, is here."""
+    """A question as it meets a learner. Nothing here depends on an answer, so it can be worked out
+    for many steps at once, along a first axis."""
 
+    ease: Tensor  # [learners] with what practice has added
+    noise: Tensor  # [learners] a variance
+    lift: Tensor  # [learners] of a grasp
     loadings: Tensor  # [traits, learners]
-    ability: Tensor  # [traits, 1], which picks it out
-    own_loadings: Tensor  # [own traits, learners]
-    own_reading: Tensor  # [3, own traits, learners] from an own belief to the strength's moments
-    base: Tensor  # [3, learners] those moments in a new learner
+    kept: Tensor  # [traits, learners] the share of each trait in the belief that carries over
+    kept_rows: Tensor  # [traits + 2, 1, learners]
+    fresh: Tensor  # [traits, learners] the variance that is new
+    recalled: Tensor  # [ASIDE + 1, units, learners] the share of a memory that is taken up
+    shares: Tensor  # [units, learners] of the grasp
+    at_first: Tensor  # [units, learners] what a new learner's chance of a grasp adds to that
+    missed: Tensor  # [units, learners] the chance that this practice brings no grasp
+    left_rows: Tensor  # [traits + 2, 1, learners] what it leaves of the belief's rows
 
     @classmethod
-    def of(cls, ease: Tensor, noise: Tensor, loadings: Tensor, own_loadings: Tensor) -> "Item":
-        """The strength is ease + loadings · traits + noise of this variance. Any axes may lead."""
-        squares = own_loadings.square()
-        ability = torch.eye(loadings.shape[-2], 1, device=ease.device)
+    def of(cls, table: dict[str, Tensor], time: Tensor, stays: Tensor, goes_on: Tensor) -> "Item":
+        """`time` has passed since the last question, whose units are those that `stay`. A learner
+        who does not go on is a new one."""
+        gaps = table["gaps"]
+        general = decay(table["rates"][:, None] * time.unsqueeze(-2)) * goes_on.unsqueeze(-2)
+        own = decay(table["own_rates"][..., None] * gaps.unsqueeze(-2))
+        grasp = decay(table["grasp_rate"] * gaps) * as_share(table["counts"])
+        staying = own * stays.unsqueeze(-2)
+        kept = torch.cat([general, staying.flatten(-3, -2)], -2)
+        alone = table["grasp_shares"] == 1  # only then are the traits linked with a grasp
+        kept_rows = _rows(kept, (grasp * stays * alone).sum(-2))
+        left_rows = _rows(torch.ones_like(kept), (table["missed"] * alone).sum(-2))
+        back = (own - staying).transpose(-3, -2)
+        recalled = torch.cat([back, back, back.square(), grasp.unsqueeze(-3)], -3)
         return cls(
-            loadings,
-            ability.expand(*loadings.shape[:-1], 1),
-            own_loadings,
-            torch.stack([own_loadings, own_loadings, -squares], -3),
-            torch.stack([ease, torch.zeros_like(ease), noise + squares.sum(-2)], -2),
+            **{name: table[name] for name in ("ease", "noise", "lift", "loadings", "missed")},
+            kept=kept,
+            kept_rows=kept_rows,
+            fresh=1 - kept.square(),
+            recalled=recalled,
+            shares=table["grasp_shares"],
+            at_first=table["at_first"] * (1 - grasp),
+            left_rows=left_rows,
         )
 
 
-class Forecast(NamedTuple):
-    z: Tensor  # the strength's mean over its deviation
-    sharpness: Tensor  # one over that deviation
-    gain: Tensor  # each general trait's covariance with the strength
-    general_mean: Tensor  # their part in its mean
+def _rows(of_traits: Tensor, of_link: Tensor) -> Tensor:
+    last = torch.stack([torch.ones_like(of_link), of_link], -2)
+    return torch.cat([of_traits, last], -2).unsqueeze(-2)
 
 
-def forecast(general: Tensor, own: Tensor, item: Item) -> Forecast:
-    own_mean, through_ability, own_variance = ((own * item.own_reading).sum(1) + item.base).unbind()
-    loadings = item.loadings + item.ability * through_ability
-    known, mean = (general * loadings).sum(1).split(len(loadings))
-    gain = loadings - known
-    sharpness = ((gain * loadings).sum(0, keepdim=True) + own_variance).rsqrt()
-    return Forecast((mean + own_mean) * sharpness, sharpness, gain, mean)
+class Outlook(NamedTuple):
+    """Learners as they stand before their questions."""
+
+    belief: Tensor
+    grasps: Tensor  # [units, learners]
+    covariances: Tensor  # [traits, learners] with the strength
+    seen: Forecast
 
 
-def chance(z: Tensor, guess: Tensor, span: Tensor) -> Tensor:
-    """P(correct): that the strength is above 0, but for guesses and slips."""
-    return guess + span * torch.special.ndtr(z)
+def prior(traits: int, device: torch.device) -> Tensor:
+    return torch.eye(traits + 2, traits, device=device)
 
 
-def information(seen: Forecast, guess: Tensor, span: Tensor) -> Tensor:
-    """How much an answer is expected to tell of its question's ease."""
-    p = chance(seen.z, guess, span)
-    slope = span * seen.sharpness * (-0.5 * seen.z.square()).exp() / math.sqrt(2 * math.pi)
-    return slope.square() / (p * (1 - p))
+def look(belief: Tensor, memory: Tensor, item: Item) -> Outlook:
+    """Time passes, and the question's own traits are taken up from memory."""
+    traits, units = belief.shape[1], memory.shape[1]
+    aside, grasps = (memory * item.recalled).split(ASIDE)
+    aside = aside.view(3, TIMESCALES, units, -1).transpose(1, 2).flatten(1, 2)
+    intercepts, slopes, explained = pad(aside, (0, 0, traits - units * TIMESCALES, 0)).unbind()
+    belief = torch.addcmul(belief * item.kept, belief[:, :1], slopes)
+    belief = torch.addcmul(belief * item.kept_rows, pad(slopes, (0, 0, 0, 2))[:, None], belief[0])
+    belief.diagonal().add_((item.fresh - explained).T)
+    belief[MEAN].add_(intercepts)
+
+    covariances, rest = (belief * item.loadings).sum(1).split([traits, 2])
+    mean, link = rest.unbind()
+    variance = (covariances * item.loadings).sum(0) + item.noise
+    grasps = grasps[0] + item.at_first
+    grasped = (grasps * item.shares).sum(0)
+    seen = evidence.forecast(mean + item.ease, variance, link, grasped, item.lift)
+    return Outlook(belief, grasps, covariances, seen)
 
 
-def evidence(answers: Tensor, guess: Tensor, span: Tensor) -> Tensor:
-    """An answer as `update` takes it: its probability is in proportion to erf(z / √2) + this."""
-    return 2 * (guess + answers - 1) / span + 1
+def update(before: Outlook, item: Item, offset: Tensor) -> tuple[Tensor, Tensor]:
+    """The belief after an answer, and the memory of the question's units."""
+    belief, grasps, covariances, seen = before
+    learnt, link = evidence.lesson(seen, offset), belief[LINK]
+    lean, gain = link / seen.spread, covariances - link * seen.tilt
+    by_lean, by_gain = evidence.steps(learnt, lean, gain)
+    by_lean = torch.cat([by_lean, torch.stack([learnt.moved, learnt.widened])])
+    by_gain = torch.cat([by_gain, torch.stack([learnt.pull, learnt.tie])])
+    belief = torch.addcmul(torch.addcmul(belief, by_lean[:, None], lean), by_gain[:, None], gain)
+    belief = belief * item.left_rows
+
+    own = len(grasps) * TIMESCALES
+    moments = torch.stack([belief[MEAN], belief.diagonal().T, belief[0]])
+    aside = evidence.set_aside(*moments[:, -own:].unbind(), *moments[:2, 0].unbind())
+    memory = torch.stack(aside).unflatten(1, (-1, TIMESCALES)).transpose(1, 2).flatten(0, 1)
+    grasps = evidence.grasp_after(grasps, item.shares, learnt.shift, item.missed)
+    return belief, torch.cat([memory, grasps[None]])
 
 
-def update(
-    general: Tensor, own: Tensor, item: Item, seen: Forecast, evidence: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The belief with the means and (co)variances of the exact posterior."""
-    scaled = seen.z * _ROOT_HALF
-    surprise = (_LOG_PEAK - scaled * scaled).exp() / (scaled.erf() + evidence)
-    pull = surprise * seen.sharpness
-    certainty = pull * (surprise + seen.z) * seen.sharpness
-    learnt = torch.cat([seen.gain * certainty, pull])
-    general = general + learnt[:, None] * seen.gain
-
-    # The answer ties each own trait to ability: the more of one, the less of the other.
-    ability_explained, ability_mean = general[:: len(seen.gain), 0].unbind()
-    shared = learnt[0]
-    tie = shared[None] / (ability_explained - _ONE)
-    moves = torch.stack([pull - tie * ability_mean, tie, certainty - tie * shared])
-    gain = item.own_loadings - item.own_loadings * own[2]
-    return general, own + moves * torch.stack([gain, gain, gain * gain])
-
-
-def general_drift(rates: Tensor, time: Tensor) -> Tensor:
-    """What is kept of a general belief after `time` [..., learners]: a factor for it."""
-    kept = decay(rates[:, None] * time.unsqueeze(-2))
-    with_mean = torch.constant_pad_nd(kept, (0, 0, 0, 1), 1.0)
-    return with_mean.unsqueeze(-2) * kept.unsqueeze(-3)
-
-
-def own_drift(rates: Tensor, time: Tensor) -> Tensor:
-    """Likewise for own traits: rates [timescales, units], time [..., units, learners]."""
-    kept = decay(rates[..., None] * time.unsqueeze(-3)).flatten(-3, -2)
-    return torch.stack([kept, kept, kept * kept], dim=-3)
-
-
-def decay(lifetimes: Tensor) -> Tensor:
-    """exp(-x), but never so small that products of it become denormal numbers, which are slow."""
-    return lifetimes.clamp(max=15).neg().exp()
+def resized(belief: Tensor, traits: int) -> Tensor:
+    """Without its last traits, or with room for more."""
+    more = traits - belief.shape[1]
+    covariance, rest = pad(belief, (0, 0, 0, more)).split([belief.shape[1], 2])
+    return torch.cat([pad(covariance, (0, 0, 0, 0, 0, more)), rest])

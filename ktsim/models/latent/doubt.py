@@ -103,13 +103,14 @@ class Doubt(nn.Module):
         self.shifts.copy_(torch.from_numpy(shifts))
         self.skill_gains[:, 1:].copy_(torch.from_numpy((gains / gains.mean(0)).T))
 
-    def describe(self, bank: Bank) -> dict[str, Tensor]:
+    def describe(self, bank: Bank, best: Tensor) -> dict[str, Tensor]:
+        """With the pooled weights of the best estimate, and then of each world."""
         rows = bank.skills[:, 0].astype(np.int64) % len(self.skill_gains)
-        return {"doubt_row": on_device(rows * (1 + WORLDS), self.shifts.device)}
-
-    def gains(self, table: dict[str, Tensor], worlds: Tensor) -> Tensor:
-        """By how much each learner's world, from 1, multiplies the gain of their question."""
-        return self.skill_gains.take(table["doubt_row"] + worlds)
+        return {
+            "doubt_row": on_device(rows, self.shifts.device),
+            "skill_gains": self.skill_gains,
+            "learning": torch.cat([best[None], (best + self.shifts).clamp(min=0)]),
+        }
 
 
 def _draw_weights(

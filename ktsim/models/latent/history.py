@@ -10,7 +10,7 @@ from torch import Tensor
 from ktsim.data.sequences import Sequences
 from ktsim.models.base import CPU, on_device
 from ktsim.models.compiled import kernel
-from ktsim.models.latent.practice import Curves, Practice, head_start
+from ktsim.models.latent.practice import Curves, Practice, readiness
 from ktsim.models.latent.units import Units
 
 
@@ -19,6 +19,7 @@ class History:
     now: np.ndarray  # [answers] a clock that runs on through all learners
     cells: np.ndarray  # [units, answers] a number for each pair of a learner and a unit; 0 for none
     practice: Practice  # before each answer
+    staying: int  # as `Units` has it
 
     @classmethod
     def of(cls, sequences: Sequences, units: Units, curves: Curves, pace: float) -> Self:
@@ -28,25 +29,20 @@ class History:
         )
         now = np.cumsum(sequences.waits.astype(np.float64) + pace)
         since = np.where(previous < 0, 0, now - now[previous % len(now)])
-        gaps, ready = torch.from_numpy(since.astype(np.float32)), None
-        if units.has_graph:
-            table["before_shares"] = table["before_shares"].movedim(0, -1)[..., sequences.items]
-            ready = head_start(torch.from_numpy(before_counts), table["before_shares"])
+        gaps = torch.from_numpy(since.astype(np.float32))
+        table["before_shares"] = table["before_shares"].movedim(0, -1)[..., sequences.items]
+        ready = (table["before_shares"] * readiness(torch.from_numpy(before_counts))).sum(0)
         answered = torch.from_numpy(sequences.steps.astype(np.float32))
         added = curves.added(Practice(torch.from_numpy(counts)[None], gaps, answered, ready), table)
         tallies = _tally(previous, curves.kept(gaps).flatten(1).numpy(), added.flatten(1).numpy())
-        return cls(
-            now, cells, Practice(torch.from_numpy(tallies).view_as(added), gaps, answered, ready)
-        )
+        so_far = Practice(torch.from_numpy(tallies).view_as(added), gaps, answered, ready)
+        return cls(now, cells, so_far, units.staying)
 
     def practice_at(self, positions: np.ndarray, device: torch.device) -> Practice:
         def take(values: Tensor) -> Tensor:
             return on_device(values.numpy().take(positions, -1), device)
 
-        tallies, gaps, answered, ready = self.practice
-        return Practice(
-            take(tallies), take(gaps), take(answered), None if ready is None else take(ready)
-        )
+        return Practice(*map(take, self.practice))
 
 
 @kernel

@@ -8,11 +8,12 @@ from scipy.special import ndtri
 from ktsim.data.sequences import Sequences
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.models.difficulty import Difficulty
+from ktsim.models.latent.units import distinct
 from ktsim.models.latent.weights import FINE, Weights
 
 LOGITS_PER_PROBIT = 1.9  # on the scale of a whole class
 EASE_WIDENING = 2.5  # of the Rasch model's variance, as real eases have heavier tails
-FIRST_LEARNING = 0.3
+FIRST_LEARNING, FIRST_SUDDEN = 0.03, 0.6
 PSEUDO_ANSWERS = 10
 
 
@@ -21,7 +22,7 @@ def set_eases(weights: Weights, train: Sequences, vocabulary: Vocabulary) -> Non
     bank, rasch = train.bank, Difficulty(vocabulary)
     rasch.fit(train)
     in_skill, in_question = _memberships(weights, train)
-    pairs = np.unique(train.owners.astype(np.int64) * len(bank) + train.items)
+    pairs = distinct(train.owners.astype(np.int64) * len(bank) + train.items)
     met = sparse.csr_array((np.ones(len(pairs)), np.divmod(pairs, len(bank))[::-1]))
     met.resize(len(bank), len(train))
     shared_skills, shared_questions = (
@@ -64,6 +65,7 @@ def set_practice(weights: Weights, sample: Sequences, curves: np.ndarray, used: 
     kinds = weights.curves.kinds[used[used < weights.curves.of_skills]]
     first = used[np.flatnonzero(kinds == ("prepared" if "prepared" in kinds else "lasting"))]
     weights.learning[first] = FIRST_LEARNING / len(first) / FINE
+    weights.learning[0] = FIRST_SUDDEN / FINE
 
 
 def membership(

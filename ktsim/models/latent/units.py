@@ -10,12 +10,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ktsim.arrays import lazy_zeros
 from ktsim.data.sequences import Bank, Sequences
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.models.base import State, on_device
+from ktsim.models.latent.elementary import Number, formula
 
 LEAST_REPEATS = 0.02  # the share of answers that must be repeats, for questions to be units
 FEWEST_SLOTS, SPARE_ROOM, WAYS = 256, 3, 16
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """Sorted. Of millions of whole numbers, `np.unique` takes 40 times as long."""
+    rising = np.sort(values, axis=None)
+    return rising[np.diff(rising, prepend=-1) != 0]
+
+
+@formula
+def bucket(unit: Number, slots: int) -> Number:
+    """The first of the WAYS slots that may hold a unit."""
+    return 1 + WAYS * ((unit * 2_654_435_761 >> 12) % (slots // WAYS))
 
 
 class Units:
@@ -42,23 +56,34 @@ class Units:
         owners = train.owners.astype(np.int64) << 32
         questions = self.of_question[train.bank.question[train.items]]
         asked = (owners | questions)[questions > 0]
-        self.has_questions = len(asked) - len(np.unique(asked)) > LEAST_REPEATS * len(owners)
+        self.has_questions = len(asked) - len(distinct(asked)) > LEAST_REPEATS * len(owners)
         self.slots = self.count
         if self.count > FEWEST_SLOTS:
-            met = np.unique(owners[:, None] | self.of(train.bank)[train.items]) >> 32
+            met = distinct(owners[:, None] | self.of(train.bank)[train.items]) >> 32
             room = max(FEWEST_SLOTS, SPARE_ROOM * int(np.bincount(met).max()))
             self.slots = min(self.count, 1 + WAYS * -(-room // WAYS))
 
     def sized_for(self, *stages: Sequences) -> Self:
         """With slots for only the units of these sequences, if that saves any."""
+        exact = self.exactly_for(*stages)
+        return exact if exact.slots < self.slots else self
+
+    def exactly_for(self, *stages: Sequences) -> Self:
         banks = (stage.bank[np.flatnonzero(np.bincount(stage.items))] for stage in stages)
         met = np.unique(np.concatenate([[0], *(self.of(bank).ravel() for bank in banks)]))
-        if len(met) >= self.slots:
-            return self
         twin = copy.copy(self)
         twin.slots, twin.renumbered = len(met), np.zeros(self.count, np.int64)
         twin.renumbered[met] = np.arange(len(met))
         return twin
+
+    @property
+    def is_hashed(self) -> bool:
+        return self.slots < self.count and self.renumbered is None
+
+    @property
+    def staying(self) -> int:
+        """How many of an item's units can stay in the belief: up to its first skill."""
+        return 1 + self.has_questions
 
     @property
     def has_graph(self) -> bool:
@@ -69,61 +94,62 @@ class Units:
         return 1 + max(self.skills, int(self.of_question.max()) * self.has_questions)
 
     def of(self, bank: Bank) -> np.ndarray:
-        """[items, units]: the skills, then the question if questions are units."""
+        """[items, units]: the question if questions are units, and then the skills."""
         if not self.has_questions:
             return bank.skills
-        return np.column_stack([bank.skills, self.of_question[bank.question]])
+        return np.column_stack([self.of_question[bank.question], bank.skills])
 
     def describe(self, bank: Bank, device: torch.device) -> dict[str, Tensor]:
-        units, skills = self.of(bank), bank.skills.shape[1]
+        units = self.of(bank)
+        is_skill = np.arange(units.shape[1]) >= self.has_questions
         shares = (units > 0).astype(np.float32)
-        shares[:, :skills] *= bank.skill_weights
-        before = self.prerequisites[units * (np.arange(units.shape[1]) < skills)].swapaxes(1, 2)
+        shares[:, is_skill] *= bank.skill_weights
+        before = self.prerequisites[units * is_skill].swapaxes(1, 2)
         before_shares = (before > 0) / np.maximum((before > 0).sum(1, keepdims=True), 1)
         if self.renumbered is not None:
             units, before = self.renumbered[units], self.renumbered[before]
         arrays = {
             "units": units.astype(np.int64),
             "shares": shares,
+            "grasp_shares": shares * is_skill,
             "before": before.copy(),  # [items, prerequisites, units]
             "before_shares": before_shares.astype(np.float32, order="C"),
         }
         return {name: on_device(array, device) for name, array in arrays.items()}
 
     def start(self, count: int, device: torch.device) -> State:
-        # When each slot was last used. An empty one is staler than any other.
-        state = {"last": torch.full((count, self.slots), -1.0, dtype=torch.float64, device=device)}
-        if self.slots < self.count and self.renumbered is None:
-            state["held"] = torch.zeros(count, self.slots, dtype=torch.int32, device=device)
-        return state
+        return {
+            "last": lazy_zeros((count, self.slots), "float64", device),  # when each slot was used
+            "held": lazy_zeros((count, self.slots * self.is_hashed), "int32", device),
+        }
 
     def find(self, state: State, units: Tensor) -> Tensor:
         """The slots of units [..., learners], counted through all learners. For a unit that is not
         held, the learner's slot 0, which stays blank."""
         first = torch.arange(units.shape[-1], device=units.device) * self.slots
-        if "held" not in state:
+        if not self.is_hashed:
             return first + units
-        bucket = self._bucket(first, units)
-        found = (state["held"].take(bucket) == units[..., None]) & (units[..., None] > 0)
-        return torch.maximum((bucket * found).amax(-1), first)
+        ways = self._bucket(first, units)
+        found = (state["held"].take(ways) == units[..., None]) & (units[..., None] > 0)
+        return torch.maximum((ways * found).amax(-1), first)
 
     def claim(self, state: State, units: Tensor) -> Tensor:
         """As `find`, but gives each unit [units, learners] a slot."""
-        if "held" not in state:
+        if not self.is_hashed:
             return self.find(state, units)
         first, slots = self.find(state, torch.zeros_like(units[0])), self.find(state, units)
         state["last"].put_(slots, state["now"].expand_as(slots) + 1)  # so that none is dropped
         for unit, slot in zip(units, slots, strict=True):
-            bucket = self._bucket(first, unit)
-            stalest = bucket[:, 0] + state["last"].take(bucket).argmin(1)
+            ways = self._bucket(first, unit)
+            stalest = ways[:, 0] + state["last"].take(ways).argmin(1)
             slot.copy_(torch.where((slot == first) & (unit > 0), stalest, slot))
             state["held"].put_(slot, unit.int())
             state["last"].put_(slot, state["now"] + 1)
         return slots
 
     def _bucket(self, first: Tensor, units: Tensor) -> Tensor:
-        scattered = (units * 2_654_435_761 >> 12) % (self.slots // WAYS)
-        return (first + 1 + WAYS * scattered)[..., None] + torch.arange(WAYS, device=units.device)
+        ways = torch.arange(WAYS, device=units.device)
+        return (first + bucket(units, self.slots))[..., None] + ways
 
     def saved(self) -> Tensor:
         return torch.from_numpy(np.append([self.has_questions, self.slots], self.prerequisites))

@@ -11,12 +11,14 @@ from ktsim.data.clock import DAY
 from ktsim.data.sequences import Bank
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.models.base import on_device
-from ktsim.models.latent.practice import Curves
+from ktsim.models.latent import evidence
+from ktsim.models.latent.belief import TIMESCALES
+from ktsim.models.latent.practice import SUDDEN_SPEED, Curves
 from ktsim.models.latent.units import Units
 from ktsim.models.layers import MOST_VECTORS
 
-OWN_TIMESCALES = 2
 LEAST_CHANCE = 1e-4  # of either answer
+LEAST_ROOM = 0.01  # for grasps to add to
 FEWEST_ATTEMPTS = 3  # that earn a question its own loadings
 # Adam moves all parameters equally fast, so some are stored in smaller or larger units.
 FINE, COARSE = 0.3, 2.0
@@ -34,11 +36,11 @@ class Part(NamedTuple):
 # All but eases and loadings are logarithms.
 SKILL_PARTS = {
     "ease": Part(0.6, FINE),
-    "ability": Part(0.25, information=0.05),
-    "loadings": Part(0.2, FINE, information=0.05),
-    "own": Part(0.3, information=0.005),
+    "ability": Part(0.25),
+    "loadings": Part(0.15, FINE),
+    "own": Part(0.3),
     "floors": Part(0.5),
-    "gain": Part(0.4, information=0.005),
+    "gain": Part(0.4),
     "speed": Part(0.7, COARSE),
     "fading": Part(0.4),
 }
@@ -47,11 +49,13 @@ QUESTION_PARTS = {
     "loadings": Part(0.2, FINE, information=0.05),
     "scale": Part(0.4, information=0.08),
 }
+FIRST_ODDS, FIRST_LIFT = -1.5, 1.6  # of a grasp
 SHARED_LOADING_SPREAD = 0.3
 # A learning weight costs this much, times the root of the number of answers: so it stays at 0
 # unless the data lifts it by about a standard error. What could pass for an effect on other
 # skills costs more.
 COSTS = {
+    "sudden": 0.05,
     "lasting": 0.1,
     "prepared": 0.1,
     "spaced": 0.1,
@@ -115,7 +119,7 @@ class Weights(nn.Module):
         self.common = min(int((self.attempts >= FEWEST_ATTEMPTS).sum()), MOST_VECTORS)
         drifting = traits - 1
         self.skills = Departures(
-            skills, SKILL_PARTS, loadings=drifting, own=2 * OWN_TIMESCALES, floors=2
+            skills, SKILL_PARTS, loadings=drifting, own=2 * TIMESCALES, floors=2
         )
         self.questions = Departures(self.common + 1, QUESTION_PARTS, loadings=drifting)
         self.question_ease = nn.Parameter(torch.zeros(questions))
@@ -123,15 +127,18 @@ class Weights(nn.Module):
         self.ease = nn.Parameter(torch.zeros(1))
         self.log_ability = nn.Parameter(torch.tensor([math.log(0.45)]))
         self.loadings = nn.Parameter(torch.ones(drifting) / max(1, drifting) ** 0.5)
-        self.log_own = nn.Parameter(torch.tensor([0.25, 0.15]).log().repeat(OWN_TIMESCALES))
+        self.log_own = nn.Parameter(torch.tensor([0.25, 0.15]).log().repeat(TIMESCALES))
         self.floors = nn.Parameter(torch.tensor([-3.5, -4.5]) / COARSE)  # guess and slip
         self.learning = nn.Parameter(torch.zeros(size))
+        self.at_first = nn.Parameter(torch.tensor([FIRST_ODDS / COARSE]))  # log odds of a grasp
+        self.log_lift = nn.Parameter(torch.tensor([math.log(FIRST_LIFT)]))
 
         longest = 100 * DAY if vocabulary.clock else 1000.0
         general = np.geomspace(2 * pace, longest, drifting)
-        own = np.geomspace(10 * longest, 10 * pace, OWN_TIMESCALES)[:, None].repeat(2, 1)
+        own = np.geomspace(10 * longest, 10 * pace, TIMESCALES)[:, None].repeat(2, 1)
         self.log_lifetimes = nn.Parameter(torch.tensor(np.log(general) / COARSE).float())
         self.own_log_lifetimes = nn.Parameter(torch.tensor(np.log(own) / COARSE).float())
+        self.grasp_log_lifetime = nn.Parameter(torch.tensor([math.log(longest) / COARSE]))
 
         self.register_buffer("skill_curves", torch.zeros(skills, size))
         self.register_buffer("question_curves", torch.zeros(questions, size))
@@ -146,16 +153,22 @@ class Weights(nn.Module):
         weights = FINE * self.learning
         return weights.detach().clamp(min=0) + (weights - weights.detach())
 
-    def rates(self) -> Tensor:
-        """Of the general traits' drift. Ability has none."""
-        return nn.functional.pad((-COARSE * self.log_lifetimes).exp(), (1, 0))
+    def grasped_at_first(self) -> Tensor:
+        return (COARSE * self.at_first).sigmoid()
 
-    def own_rates(self, width: int, units: Units) -> Tensor:
-        """[timescales, units]"""
-        return _by_unit((-COARSE * self.own_log_lifetimes).exp(), width, units.has_questions)
+    def drift(self, width: int, units: Units) -> dict[str, Tensor]:
+        """How fast traits and grasps return to their priors. Ability never does."""
+        own = (-COARSE * self.own_log_lifetimes).exp()
+        return {
+            "rates": nn.functional.pad((-COARSE * self.log_lifetimes).exp(), (1, 0)),
+            "own_rates": _by_unit(own, width, units.has_questions).T,
+            "at_first": self.grasped_at_first(),
+            "grasp_rate": (-COARSE * self.grasp_log_lifetime).exp(),
+        }
 
-    def describe(self, bank: Bank, units: Units, shares: Tensor) -> dict[str, Tensor]:
+    def describe(self, bank: Bank, units: Units, of_units: dict[str, Tensor]) -> dict[str, Tensor]:
         """In training, also what each answer to an item owes to the priors."""
+        shares = of_units["shares"]
         skills, question, skill_weights, used = (
             on_device(array, shares.device)
             for array in (bank.skills, bank.question, bank.skill_weights, self.curves.used(units))
@@ -168,37 +181,42 @@ class Weights(nn.Module):
 
         ability = (self.log_ability + of_skill["ability"] + of_question["ability"]).exp()
         drifting = FINE * self.loadings + of_skill["loadings"] + of_question["loadings"]
-        own = (self.log_own + of_skill["own"]).exp().unflatten(1, (OWN_TIMESCALES, 2))
+        own = (self.log_own + of_skill["own"]).exp().unflatten(1, (TIMESCALES, 2))
         own = _by_unit(own, shares.shape[1], units.has_questions) * shares[:, None]
         scale = of_question["scale"].exp()
-        loadings, own = torch.cat([ability, drifting], 1) * scale, own.flatten(1) * scale
-        deviation = (1 + loadings.square().sum(1) + own.square().sum(1)).sqrt()
+        loadings = torch.cat([ability, drifting, own.mT.flatten(1)], 1) * scale
+        speeds = self.skills.parts(skill_rows)["speed"][..., 0]
+        speeds = torch.cat([of_skill["speed"]] * units.has_questions + [speeds], 1).exp()
+        at_first, lift = self.grasped_at_first(), self.log_lift.exp() * scale
+        grasped = at_first * of_units["grasp_shares"].sum(1, keepdim=True)
+        squares = torch.cat([loadings.square(), lift.square() * grasped * (1 - grasped)], 1)
+        deviation = (1 + squares.sum(1)).sqrt()
+        ease = (FINE * self.ease + of_skill["ease"][:, 0]) * deviation - (lift * grasped)[:, 0]
 
         floors = LEAST_CHANCE + 0.45 * (COARSE * self.floors + of_skill["floors"]).sigmoid()
         own_ease = FINE * self.question_ease[question] * self.has_ease[question] * deviation
         own_curves = self.question_curves[question][:, used]
         skill_curves = (self.skill_curves[skills] * skill_weights[..., None]).sum(1)[:, used]
-        speeds = self.skills.parts(skill_rows)["speed"][..., 0]
-        if units.has_questions:
-            speeds = torch.cat([speeds, of_skill["speed"]], 1)
         fades, by_skill = (
             on_device(flags, shares.device)[used]
             for flags in (self.curves.fades, self.curves.kinds != "warm-up")
         )
         table = {
-            "ease": (FINE * self.ease + of_skill["ease"][:, 0]) * deviation + own_ease,
+            "ease": ease + own_ease,
             "noise": 1 + self.ease_doubt[question],
             "guess": floors[:, 0],
             "span": 1 - floors.sum(1),
             "loadings": loadings,
-            "own_loadings": own,
-            "speeds": speeds.exp(),
+            "speeds": speeds,
+            "lift": lift[:, 0],
+            # So that at first, grasps add as much as the sudden curve with a weight of 1.
+            "grasp_speeds": SUDDEN_SPEED * speeds / (lift * (1 - at_first) + LEAST_ROOM),
             "gain": ((of_skill["gain"] + of_skill["fading"] * fades) * by_skill).exp(),
             "usual": skill_curves + own_curves,
         }
         if not np.isnan(bank.difficulty).all():
             wrong = on_device(bank.difficulty.astype(np.float32), shares.device)
-            table |= _with_difficulty(table, deviation, wrong)
+            table |= _with_difficulty(table, grasped[:, 0], wrong)
         if self.training:
             attempts = on_device(self.attempts[bank.question].astype(np.float32), shares.device)
             learnt = (own_curves * table["gain"] * self.pooled_learning()[used]).sum(1)
@@ -223,15 +241,22 @@ class Weights(nn.Module):
         return self.costs @ self.pooled_learning() / answers**0.5 + loadings / answers + sunk
 
 
-def _with_difficulty(
-    table: dict[str, Tensor], deviation: Tensor, wrong: Tensor
-) -> dict[str, Tensor]:
+def first_chance(table: dict[str, Tensor], grasped: Tensor) -> Tensor:
+    """A new learner's P(correct), from a table whose ease has no practice in it."""
+    variance = table["noise"] + table["loadings"].square().sum(1)
+    seen = evidence.forecast(table["ease"], variance, 0, grasped, table["lift"])
+    return torch.as_tensor(evidence.chance(seen, table["guess"], table["span"]))
+
+
+def _with_difficulty(table: dict[str, Tensor], grasped: Tensor, wrong: Tensor) -> dict[str, Tensor]:
     """So that exactly this share of new learners get an item wrong, wherever it is not NaN."""
     given, wrong = ~wrong.isnan(), wrong.clamp(LEAST_CHANCE, 1 - LEAST_CHANCE)
     guess = table["guess"].minimum((1 - wrong) / 2)
     span = 1 - guess - (1 - table["guess"] - table["span"]).minimum(wrong / 2)
-    ease = torch.special.ndtri((1 - wrong - guess) / span) * deviation
-    exact = {"ease": ease, "noise": torch.ones_like(ease), "guess": guess, "span": span}
+    exact = {"ease": torch.zeros_like(guess), "noise": torch.ones_like(guess)}
+    exact |= {"guess": guess, "span": span}
+    for step in 2.0 ** np.arange(4, -20, -1):  # bisection
+        exact["ease"] += step * (1 - wrong - first_chance(table | exact, grasped)).sign()
     changed = {name: values.where(given, table[name]) for name, values in exact.items()}
     return changed | {"usual": table["usual"] * ~given[:, None]}
 
@@ -239,4 +264,4 @@ def _with_difficulty(
 def _by_unit(values: Tensor, units: int, has_questions: bool) -> Tensor:
     """From [..., a skill's and a question's] to [..., units]."""
     of_skills = values[..., :1].expand(*values.shape[:-1], units - has_questions)
-    return torch.cat([of_skills, values[..., 1:]], -1) if has_questions else of_skills
+    return torch.cat([values[..., 1:], of_skills], -1) if has_questions else of_skills
