@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,6 +46,8 @@ def descend(
         _announce(trainer, settings)
         resume = folder / RESUME if folder and (folder / RESUME).exists() else None
         if resume:
+            if not zipfile.is_zipfile(resume):  # as a power cut can leave it
+                raise KtsimError(f"{resume} is damaged. Delete it, to train from the start.")
             logger.info("Resuming from %s", resume)
         try:
             trainer.fit(module, ckpt_path=resume, weights_only=True)

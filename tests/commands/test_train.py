@@ -58,6 +58,10 @@ def test_an_interrupted_run_resumes_to_the_same_result(command, monkeypatch):
         patch.setattr(GradientDescent, "training_step", interrupted)
         command("train", *DKT, "hydra.run.dir=parts")
     assert ktsim.load("parts/model.ckpt").name == "dkt"
+    shutil.copytree("parts", "cut")
+    Path("cut/resume.ckpt").write_bytes(Path("parts/resume.ckpt").read_bytes()[:4096])
+    with pytest.raises(SystemExit, match=r"resume\.ckpt is damaged"):
+        command("train", *DKT, "hydra.run.dir=cut")
     printed = command("train", *DKT, "hydra.run.dir=parts").partition("Resuming")[2]
     assert "epoch  3" in printed and "epoch  2" not in printed
     assert metrics_in("parts") == metrics_in("whole")
