@@ -28,6 +28,7 @@ Feedback = Literal["sampled", "threshold"]
 SIT_OUT, STOP = -1, -2  # in place of a question: for this step, or for good
 LARGEST_DESCRIBED_BANK = 20_000
 MOST_COPIED_BYTES = 1 << 22
+MOST_UNSHARED = 512  # learners in a step of a heavy kernel, at about a microsecond each
 
 
 class Choice(NamedTuple):
@@ -54,6 +55,10 @@ class Asker:
         self.learners_per_block = tracer.learners_per_block
         on_cpu = self.device == CPU
         self.kernel = tracer.answer if isinstance(tracer, HasKernel) and on_cpu else None
+        # Such a kernel also takes lists with no cutoffs, and then only predicts.
+        self.is_heavy = self.kernel is not None and not isinstance(tracer, Compiled)
+        if self.is_heavy:
+            self.learners_per_block = min(self.learners_per_block, MOST_UNSHARED)
         is_cheap = len(bank) <= LARGEST_DESCRIBED_BANK or isinstance(tracer, Compiled)
         with torch.inference_mode():
             self.table = tracer.describe(bank) if is_cheap or not on_cpu else None
@@ -154,6 +159,8 @@ class Classroom:
 
     def p_correct_on(self, candidates: Array) -> Array:
         """For items [learners, candidates]."""
+        if self.ask.is_heavy:
+            return self._each(self._predict_lists, None, candidates)[0]
         return self._across(Classroom.p_correct, candidates)
 
     def expected_scores(self, exam: Array) -> Array:
@@ -194,7 +201,9 @@ class Classroom:
         if copies > 1:
             room = Classroom(self.ask, self.copy_of(np.tile(np.arange(self.size), copies)))
         turns = np.resize(candidates.T, (-(-count // copies), room.size))
-        threads = self.tracer.blocks_at_once if self.ask.kernel and room.size >= 512 else 1
+        threads = (
+            self.tracer.blocks_at_once if self.ask.kernel and room.size >= MOST_UNSHARED else 1
+        )
         values = np.array(in_threads(partial(read, room), list(turns), threads))
         return values.reshape(-1, self.size)[:count].T
 
@@ -242,6 +251,15 @@ class Classroom:
 
     def _predict(self, state: State, items: Array) -> Any:
         return [self._result(self.tracer.predict(state, self.ask(items)))]
+
+    def _predict_lists(self, state: State, candidates: np.ndarray) -> Any:
+        """Learner by learner, so that each one's state is fetched from memory once."""
+        assert self.ask.kernel
+        items, learners = candidates.ravel(), np.arange(len(candidates) + 1)
+        flat = items, np.zeros(len(items), np.int8), learners * candidates.shape[1], learners[:-1]
+        no_cutoffs, lists = np.empty(0, np.float32), Sequences(self.ask.bank, *flat)
+        p, _ = self.ask.kernel(state, self.ask(items), no_cutoffs, lists)
+        return [p.reshape(candidates.shape)]
 
     def _apply(self, change: Callable[[State, Tensor], None], values: Array) -> None:
         self._each(lambda state, own: change(state, on_device(own, self.ask.device)), None, values)

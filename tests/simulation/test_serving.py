@@ -15,7 +15,7 @@ def pretest(log):
     return log.groupby("learner").head(8)[:24]
 
 
-@pytest.fixture(params=["hybrid", "bkt_f"])
+@pytest.fixture(params=["hybrid", "bkt_f", "latent"])
 def model(request, fitted):
     return fitted(request.param)
 
