@@ -15,10 +15,11 @@ from ktsim.habits.tutor import Habits, Next, advance, new_class
 from ktsim.simulation.classroom import STOP, Answers, Asker, Choice, Classroom
 from ktsim.simulation.logbook import LogBook
 from ktsim.simulation.requests import read_pretest
-from ktsim.simulation.teaching import class_size
 from ktsim.threads import streamed
 
-FEWEST_HALVED = 64  # learners; below that a step costs the same, however many have stopped
+# A class takes as many steps as its longest history, so it is large; but two can share the work.
+SMALL_CLASS, LARGE_CLASS, CLASS_BYTES = 4096, 16_384, 1 << 28
+SMALLEST_ROOM = 256  # below it a step costs the same, however many have stopped
 
 
 @checked
@@ -31,7 +32,9 @@ def generated_log(
             "Fit it anew, or choose the questions with teach."
         )
     tracer, vocabulary = checkpoint.tracer, checkpoint.tracer.vocabulary
-    book, size = LogBook(tracer, read_pretest(vocabulary, learners)), class_size(tracer)
+    book = LogBook(tracer, read_pretest(vocabulary, learners))
+    most = min(LARGE_CLASS, max(1, CLASS_BYTES // tracer.bytes_per_learner))
+    size = min(most, max(SMALL_CLASS, -(-learners // 2)))
     habits, ask = checkpoint.habits.get(), Asker(tracer, vocabulary.usual)
 
     @torch.inference_mode()
@@ -49,8 +52,8 @@ def generated_log(
 def _lessons(
     room: Classroom, habits: Habits, luck: EvenLuck, rng: np.random.Generator
 ) -> Iterator[tuple[Choice, Answers]]:
-    """The longest history is often ten times the usual one. So whenever half of a room have
-    stopped, the rest move to a smaller one."""
+    """The longest history is often ten times the usual one. So whenever three quarters of a room
+    have stopped, the rest move to a smaller one."""
     count, seated = room.size, np.arange(room.size)
     memory, is_timed = new_class(habits, count, rng), room.tracer.uses_clock
     last, correct = np.zeros(count, np.int32), np.zeros(count, np.int8)
@@ -62,10 +65,10 @@ def _lessons(
 
     while True:
         asked = advance(habits, memory, seated, last, correct)
-        going = np.flatnonzero(asked.questions != STOP)
-        if not len(going):
+        if not (left := np.count_nonzero(asked.questions != STOP)):
             return
-        if room.size >= max(2 * len(going), FEWEST_HALVED):
+        if room.size >= max(4 * left, SMALLEST_ROOM):
+            going = np.flatnonzero(asked.questions != STOP)
             room, seated = Classroom(room.ask, room.copy_of(going)), seated[going]
             asked = Next(*(values[going] for values in asked))
         last, waits = asked.questions, asked.waits if is_timed else None

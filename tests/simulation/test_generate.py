@@ -103,7 +103,7 @@ def test_even_luck_is_fair_to_each_learner_and_leaves_a_question_no_noise():
 
 
 def test_a_seed_gives_one_log_on_any_number_of_threads(model, monkeypatch):
-    monkeypatch.setattr("ktsim.simulation.generating.class_size", lambda _: 100)
+    monkeypatch.setattr("ktsim.simulation.generating.LARGE_CLASS", 100)
     logs = []
     for threads in (1, 3):
         monkeypatch.setattr(type(model.tracer), "blocks_at_once", threads)
