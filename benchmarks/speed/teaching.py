@@ -15,7 +15,7 @@ from ktsim.tutoring import rules
 from ktsim.tutoring.comparison import compare
 
 MODEL = "latent"
-CLASS = 30_000
+CLASS = 30_000  # generated learners, whose histories are shorter than taught ones
 LEARNERS, SKILLS, MOST, POSTTEST = 10_000, 20, 30, 20
 
 
@@ -31,24 +31,28 @@ def teach() -> Iterator[Row]:
         "three in a row": rules.in_a_row(3),
         "BKT at .95": rules.mastery(0.95, bkt),
     }.items():
-        yield _against_a_list(f"teach, {model.name}, {name}", model, partial(model.teach, rule))
+        yield _against_a_list(
+            f"teach, {model.name}, {name}", model, partial(model.teach, rule), LEARNERS
+        )
 
 
 @job
 def generate() -> Iterator[Row]:
-    for dataset in ("assistments15", "assistments09"):
+    for dataset in ("assistments15", "assistments09"):  # a small bank and a large one
         model = briefly_fitted(training_log(dataset), MODEL)
-        yield _against_a_list(f"generate, {model.name}, {dataset}", model, model.generate)
+        yield _against_a_list(f"generate, {model.name}, {dataset}", model, model.generate, CLASS)
 
 
-def _against_a_list(what: str, model: ktsim.Simulator, log_of: Callable[[int], Any]) -> Row:
+def _against_a_list(
+    what: str, model: ktsim.Simulator, log_of: Callable[[int], Any], count: int
+) -> Row:
     """As many learners answer one list, of the log's mean length: a stretch of the log itself."""
-    log = log_of(CLASS)
-    questions = log["question"][: len(log) // CLASS].tolist()
-    taught, listed = race(3, partial(log_of, CLASS), partial(model.simulate, CLASS, questions))
-    ours, theirs = len(log) / taught, CLASS * len(questions) / listed
+    log = log_of(count)
+    questions = log["question"][: len(log) // count].tolist()
+    taught, listed = race(2, partial(log_of, count), partial(model.simulate, count, questions))
+    ours, theirs = len(log) / taught, count * len(questions) / listed
     against = f"simulate on a fixed list: {rate(theirs, 1)}"
-    return Row(f"{what}, {CLASS:,} learners", rate(ours, 1), against, f"{ours / theirs:.0%}")
+    return Row(f"{what}, {count:,} learners", rate(ours, 1), against, f"{ours / theirs:.0%}")
 
 
 @job
