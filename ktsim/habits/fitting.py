@@ -12,6 +12,7 @@ from ktsim.data.vocabulary import Vocabulary
 from ktsim.habits import memory as mind
 from ktsim.habits.lotteries import BLANK, Lotteries, Lottery
 from ktsim.habits.memory import BACK_NEW, END, MOVES, ONWARD, Course, Memory
+from ktsim.habits.sets import find_sets
 from ktsim.habits.tutor import Habits
 from ktsim.models.compiled import kernel
 
@@ -51,7 +52,9 @@ def _lotteries(
     size, count, every = len(attempts) * MOVES, len(course.topic_sizes), np.ones(len(moves), bool)
     after_question, rare = _common_steps(before * MOVES + moves, questions, owners, every, size)
     rows = course.set_of[before] * MOVES + moves
-    after_set, rare = _common_steps(rows, questions, owners, rare, size)
+    # A step within a set is kept however rare: it does not say which question came before.
+    within = course.set_of[before] == course.set_of[questions]
+    after_set, rare = _common_steps(rows, questions, owners, rare, size, within)
     rows = course.topic_of[before]
     after_topic, opens = _common_steps(rows, topics, owners, rare & (moves == ONWARD), count)
 
@@ -75,7 +78,7 @@ def _course(vocabulary: Vocabulary, train: Sequences) -> Course:
     lengths = np.quantile(train.lengths, np.linspace(0, 1, STAGES + 1), method="lower")
     edges = np.unique([*lengths, *lengths + 1, *2 ** np.arange(24)])
     stages = edges.searchsorted(np.arange(lengths[-1] + 1), side="right")
-    set_of = pd.factorize(topic_of << 8 | (3 * np.log1p(vocabulary.attempts)).astype(int))[0]
+    set_of = find_sets(topic_of, train.bank.question[train.items], train.owners, FEWEST_LEARNERS)
     return Course(topic_of.astype(np.int32), set_of.astype(np.int32), np.bincount(topic_of), stages)
 
 
@@ -137,12 +140,18 @@ def _scale_to_fit(
 
 
 def _common_steps(
-    rows: np.ndarray, values: np.ndarray, owners: np.ndarray, among: np.ndarray, size: int
+    rows: np.ndarray,
+    values: np.ndarray,
+    owners: np.ndarray,
+    among: np.ndarray,
+    size: int,
+    harmless: np.ndarray | bool = False,
 ) -> tuple[Lottery, np.ndarray]:
     """Also which of the steps were too rare to keep."""
     taken = rows.astype(np.int64) << 32 | values
     steps = pd.Series(owners[among]).groupby(taken[among]).agg(["size", "nunique"])
-    kept = steps["size"][steps["nunique"] >= FEWEST_LEARNERS]
+    is_harmless = steps.index.isin(taken[among & harmless])
+    kept = steps["size"][(steps["nunique"] >= FEWEST_LEARNERS) | is_harmless]
     keys, left = kept.index.to_numpy(), among & (kept.index.get_indexer(taken) < 0)
     filled = np.unique(keys >> 32)
     blanks = np.bincount(rows[left], minlength=size)[filled] + 0.5

@@ -47,8 +47,7 @@ VISIT = np.dtype([("topic", "i4"), ("streak", "i2"), ("questions", "i2")])
 
 class Course(NamedTuple):
     topic_of: np.ndarray  # [questions + 1]
-    # [questions + 1] Questions of a topic that are asked about as often tend to be one set.
-    set_of: np.ndarray
+    set_of: np.ndarray  # [questions + 1] see sets.py
     topic_sizes: np.ndarray  # [topics]
     stages: np.ndarray  # [longest history + 1] bands that are narrow where many learners stop
 
