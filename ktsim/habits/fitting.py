@@ -94,7 +94,7 @@ def _follow(
     returns: np.ndarray,
 ) -> None:
     """Fill in the move to each row and the cues after it; count returns, and chances of one."""
-    (topic_of, _, topic_sizes, stages), (learners, visits, seen) = course, memory
+    (topic_of, set_of, topic_sizes, stages), (learners, visits, seen) = course, memory
     for who, learner in enumerate(learners):
         for row in range(offsets[who], offsets[who + 1]):
             question, topic = questions[row], topic_of[questions[row]]
@@ -110,7 +110,9 @@ def _follow(
             mind.note_question(learner, question, moves[row])
             mind.note_answer(learner, answers[row])
             seen[who, byte] |= bit
-            cues[row] = mind.read_cues(learner, topic_sizes[topic], stages[learner.answers])
+            cues[row] = mind.read_cues(
+                learner, topic_sizes[topic], set_of[question], stages[learner.answers]
+            )
 
 
 @kernel

@@ -79,6 +79,7 @@ def cue_sizes(course: Course) -> list[int]:
         (SHARES + 1) * SIZES,
         SHARES * SIZES,
         min(len(course.topic_sizes), MOST_TOLD_APART + 1) * SIZES,
+        (min(int(course.set_of.max()), MOST_TOLD_APART) + 1) * STREAKS,
         SIZES * SIZES,
         SIZES * SIZES,
         SIZES * SIZES,
@@ -86,7 +87,7 @@ def cue_sizes(course: Course) -> list[int]:
 
 
 @inlined
-def read_cues(learner: Learner, topic_size: int, stage: int) -> tuple[int, ...]:
+def read_cues(learner: Learner, topic_size: int, own_set: int, stage: int) -> tuple[int, ...]:
     """What the next move depends on."""
     streak, topic = min(learner.streak, STREAKS - 1), min(learner.topic, MOST_TOLD_APART)
     moves, run, so_far = learner.topics + learner.backs, band(learner.run), learner.answers
@@ -101,6 +102,7 @@ def read_cues(learner: Learner, topic_size: int, stage: int) -> tuple[int, ...]:
         min(_share(learner.questions, topic_size), SHARES) * SIZES + band(topic_size),
         _share(learner.backs, moves + 1) * SIZES + band(learner.topics),
         topic * SIZES + run,
+        min(own_set, MOST_TOLD_APART) * STREAKS + streak,
         band(learner.last_run) * SIZES + run,
         band(learner.wrongs_in_a_row) * SIZES + band(so_far // 4),
         band(learner.topics) * SIZES + band(so_far // 2),

@@ -73,7 +73,9 @@ def advance(
         return tickets[at, VALUE if _random(learner) * WHOLE < tickets[at, CHANCE] else ALIAS]
 
     def draw_move(learner: Learner) -> int:
-        cues = mind.read_cues(learner, topic_sizes[learner.topic], stages[learner.answers])
+        cues = mind.read_cues(
+            learner, topic_sizes[learner.topic], set_of[learner.question], stages[learner.answers]
+        )
         odds[:] = 1
         for cue in range(len(cues)):
             at = np.uint64(cue_offsets[cue] + cues[cue])
