@@ -78,7 +78,7 @@ def _course(vocabulary: Vocabulary, train: Sequences) -> Course:
     lengths = np.quantile(train.lengths, np.linspace(0, 1, STAGES + 1), method="lower")
     edges = np.unique([*lengths, *lengths + 1, *2 ** np.arange(24)])
     stages = edges.searchsorted(np.arange(lengths[-1] + 1), side="right")
-    set_of = find_sets(topic_of, train.bank.question[train.items], train.owners, FEWEST_LEARNERS)
+    set_of = find_sets(topic_of, train.bank.question[train.items], train.owners)
     return Course(topic_of.astype(np.int32), set_of.astype(np.int32), np.bincount(topic_of), stages)
 
 

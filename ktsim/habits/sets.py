@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 
 ROUNDS = 3
+FEWEST_LEARNERS = 8  # a smaller set would nearly list the questions of each
 
 
-def find_sets(
-    topic_of: np.ndarray, questions: np.ndarray, owners: np.ndarray, fewest_learners: int
-) -> np.ndarray:
+def find_sets(topic_of: np.ndarray, questions: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """Each question's set, by label propagation: a learner's work on a topic takes the commonest
     label of its questions, and a question that of the work it is in. What too few learners took as
     their own is pooled, as one set for each topic."""
@@ -17,7 +16,7 @@ def find_sets(
     for _ in range(ROUNDS):
         of_work = _commonest(work, labels[questions], work.max() + 1)
         labels = _commonest(questions, of_work[work], len(labels))
-    labels *= np.bincount(of_work, minlength=len(labels))[labels] >= fewest_learners
+    labels *= np.bincount(of_work, minlength=len(labels))[labels] >= FEWEST_LEARNERS
     return np.asarray(pd.factorize(topic_of << 32 | labels)[0])
 
 

@@ -65,7 +65,7 @@ def _lessons(
 
     while True:
         asked = advance(habits, memory, seated, last, correct)
-        if not (left := np.count_nonzero(asked.questions != STOP)):
+        if not (left := int(np.count_nonzero(asked.questions != STOP))):
             return
         if room.size >= max(4 * left, SMALLEST_ROOM):
             going = np.flatnonzero(asked.questions != STOP)

@@ -9,6 +9,7 @@ from ktsim import KtsimError
 from ktsim.data.clock import DAY
 from ktsim.habits.lotteries import WHOLE, Lotteries, Lottery
 from ktsim.habits.luck import EvenLuck
+from ktsim.habits.sets import find_sets
 from ktsim.habits.tutor import Next
 from tests.helpers import ROOT, table_of
 
@@ -111,3 +112,12 @@ def test_a_seed_gives_one_log_on_any_number_of_threads(model, monkeypatch):
     pd.testing.assert_frame_equal(*logs)
     lengths = logs[0].groupby("learner", sort=False).size().to_numpy()
     assert len(lengths) == 300 and not np.array_equal(lengths[:100], lengths[100:200])
+
+
+def test_problem_sets_are_found_and_one_learners_own_is_not():
+    rng, topic_of = np.random.default_rng(0), np.append(0, np.ones(30, int))
+    work = [first + rng.permutation(10)[:7] for first in (1, 11) * 20]
+    work += [np.arange(21, 26), np.arange(26, 31)]
+    owners = np.arange(len(work)).repeat([len(questions) for questions in work])
+    sets = find_sets(topic_of, np.concatenate(work), owners)
+    assert sets.tolist() == [0] + [1] * 10 + [2] * 10 + [3] * 10
