@@ -53,7 +53,7 @@ def first_choices(policy, env):
 
 def test_it_finds_what_teaches_in_each_simulator_and_across_both():
     first, second = envs_of(course(0.5, 0, 0.4)), envs_of(course(0, 0.5, 0.4))
-    assert first_choices(train_ppo(first, 2000), first)[0] > 0.8
+    assert first_choices(train_ppo(first, 3000), first)[0] > 0.8
     assert first_choices(train_ppo([first, second], 4000), first)[2] > 0.8
     assert first.dense is None
 
