@@ -4,9 +4,10 @@ import argparse
 
 import pandas as pd
 
-from benchmarks.common import prepare, show, timed
+from benchmarks.common import prepare, show, timed, twins
 from ktsim.config import options
-from ktsim.evaluation.protocol import Windows, read_tasks, run_windows
+from ktsim.evaluation.metrics import auc
+from ktsim.evaluation.protocol import Windows, predict_next, read_tasks, run_windows
 from ktsim.evaluation.testing import Evaluation
 from ktsim.simulation.simulator import Simulator
 from ktsim.training.fit import train
@@ -22,7 +23,8 @@ REALISM = {
 COLUMNS = {"next": "test/next/auc", "closed": "test/task./sampled/auc"} | {
     column: f"test/task./sampled/{key}" for column, key in REALISM.items()
 }
-COLUMNS["spread"] = "test/history/spread_ratio"
+NO_TWINS = "next, without twins"
+COLUMNS |= {"spread": "test/history/spread_ratio", NO_TWINS: NO_TWINS}
 REFERENCES = {
     name.replace("_", " "): {column: f"baseline/{name}/{key}" for column, key in SCORES.items()}
     for name in ("question_mean", "order_so_far", "order_in_hindsight")
@@ -34,7 +36,10 @@ def measure(dataset: str, model: str, seed: int) -> dict[str, float]:
     fit_seconds, fitted = timed(lambda: train(split, settings))
     tracer, tasks = fitted.checkpoint.tracer, read_tasks(settings["task"])
     metrics = Evaluation(tasks, seed, **settings["evaluation"])(tracer, split.test).metrics
-    windows = Windows.cut(tracer.vocabulary.encode(split.test).sequences, tasks["task2"], most=64)
+    test = tracer.vocabulary.encode(split.test).sequences
+    if not (is_new := ~twins(test, split.train, split.validation)[test.owners]).all():
+        metrics[NO_TWINS] = auc(predict_next(tracer, test)[is_new], test.answers[is_new])
+    windows = Windows.cut(test, tasks["task2"], most=64)
     seconds, outcome = timed(lambda: run_windows(tracer, windows, "sampled", 48, seed))
     # A simulator's flag comes from probes of its own, whichever policies are listed.
     table = compare(

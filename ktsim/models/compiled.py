@@ -94,7 +94,8 @@ class HasKernel(Tracer):
         cutoffs: np.ndarray,
         lists: Sequences | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """P(correct) and the answer on each of the questions, which moves the state on."""
+        """P(correct) and the answer on each of the questions, which moves the state on. Unless the
+        model is `Compiled`, no cutoffs means that nobody answers, and nothing changes."""
 
 
 class Compiled(HasKernel):

@@ -15,6 +15,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 from scipy.special import ndtri
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from ktsim import limits
 from ktsim.data.sequences import Bank, Sequences
@@ -77,11 +78,13 @@ class Doubt(nn.Module):
     """Until it is fitted, every world is the best estimate."""
 
     shifts: Tensor  # [WORLDS, curves] of the pooled weights
+    efficacy: Tensor  # how much grasps really add, as a share of the sudden curve
     skill_gains: Tensor  # [rows, 1 + WORLDS] a factor for each skill; the best estimate's first
 
     def __init__(self, skills: int, curves: int) -> None:
         super().__init__()
         self.register_buffer("shifts", torch.zeros(WORLDS, curves))
+        self.register_buffer("efficacy", torch.ones(()))
         self.register_buffer("skill_gains", torch.ones(min(skills + 1, MOST_ROWS), 1 + WORLDS))
 
     def fit(
@@ -91,7 +94,10 @@ class Doubt(nn.Module):
         ones among them, so that none has an effect on other skills which the log does not show."""
         rng, asked = np.random.default_rng(0), regression.asked
         left, information = regression.unexplained()
-        shifts = np.zeros(self.shifts.shape)
+        shifts, best = (
+            np.zeros(self.shifts.shape),
+            np.append(best[0] * self.efficacy.item(), best[1:]),
+        )
         left, best, information = left[:, doubted], best[doubted], information[doubted][:, doubted]
         shifts[:, used[doubted]] = _draw_weights(best, information, rng) - best
         rows = len(self.skill_gains)
@@ -106,10 +112,12 @@ class Doubt(nn.Module):
     def describe(self, bank: Bank, best: Tensor) -> dict[str, Tensor]:
         """With the pooled weights of the best estimate, and then of each world."""
         rows = bank.skills[:, 0].astype(np.int64) % len(self.skill_gains)
+        shifts = pad(self.shifts, (0, 0, 1, 0))
         return {
             "doubt_row": on_device(rows, self.shifts.device),
             "skill_gains": self.skill_gains,
-            "learning": torch.cat([best[None], (best + self.shifts).clamp(min=0)]),
+            "learning": (best + shifts).clamp(min=0),
+            "sudden": (best[0] + shifts[:, 0] / self.efficacy).clamp(min=0),
         }
 
 

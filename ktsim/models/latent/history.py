@@ -20,6 +20,7 @@ class History:
     cells: np.ndarray  # [units, answers] a number for each pair of a learner and a unit; 0 for none
     practice: Practice  # before each answer
     staying: int  # as `Units` has it
+    usual_return: float  # after how many answers a skill comes again
 
     @classmethod
     def of(cls, sequences: Sequences, units: Units, curves: Curves, pace: float) -> Self:
@@ -36,7 +37,9 @@ class History:
         added = curves.added(Practice(torch.from_numpy(counts)[None], gaps, answered, ready), table)
         tallies = _tally(previous, curves.kept(gaps).flatten(1).numpy(), added.flatten(1).numpy())
         so_far = Practice(torch.from_numpy(tallies).view_as(added), gaps, answered, ready)
-        return cls(now, cells, so_far, units.staying)
+        last = previous[units.staying - 1]
+        returns = (np.arange(len(now)) - last % len(now))[last >= 0]
+        return cls(now, cells, so_far, units.staying, np.median(returns) if len(returns) else 1)
 
     def practice_at(self, positions: np.ndarray, device: torch.device) -> Practice:
         def take(values: Tensor) -> Tensor:

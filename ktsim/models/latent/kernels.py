@@ -1,100 +1,18 @@
 """The step of stepping.py for the CPU: one learner at a time, in loops over the same formulas."""
 
-from functools import cache
-from typing import NamedTuple
-
 import numpy as np
 
 from ktsim.models.base import is_right
 from ktsim.models.compiled import inlined, kernel
 from ktsim.models.latent import evidence, practice
 from ktsim.models.latent.belief import ASIDE, TIMESCALES
-from ktsim.models.latent.elementary import as_share, decay
-from ktsim.models.latent.practice import COUNT, RECENT, Curves
+from ktsim.models.latent.elementary import decay
+from ktsim.models.latent.packing import Layout, Learners, Table, Work
+from ktsim.models.latent.practice import COUNT, RECENT
 from ktsim.models.latent.units import WAYS, bucket
 
 GRASP, TALLIES = ASIDE, ASIDE + 1  # places in a unit's memory
 _is_right = inlined(is_right)
-
-
-class Learners(NamedTuple):
-    """The state's arrays."""
-
-    belief: np.ndarray
-    memory: np.ndarray
-    held: np.ndarray
-    last: np.ndarray
-    at_hand: np.ndarray
-    now: np.ndarray
-    asked_at: np.ndarray
-    answered: np.ndarray
-    world: np.ndarray
-
-
-class Table(NamedTuple):
-    """The arrays of `describe`."""
-
-    units: np.ndarray
-    shares: np.ndarray
-    grasp_shares: np.ndarray
-    before: np.ndarray
-    before_shares: np.ndarray
-    ease: np.ndarray
-    noise: np.ndarray
-    guess: np.ndarray
-    span: np.ndarray
-    loadings: np.ndarray
-    speeds: np.ndarray
-    lift: np.ndarray
-    grasp_speeds: np.ndarray
-    gain: np.ndarray
-    usual: np.ndarray
-    doubt_row: np.ndarray
-    skill_gains: np.ndarray
-    learning: np.ndarray
-    rates: np.ndarray
-    own_rates: np.ndarray
-    at_first: np.ndarray
-    grasp_rate: np.ndarray
-
-
-class Layout(NamedTuple):
-    pace: float
-    first_skill: int  # its place among an item's units: after the question, if that is one
-    skill_curves: int  # how many. The question's follow them, and then the warm-up's
-    warm_up: int  # where they begin
-    tallies: np.ndarray  # of each curve
-    constants: np.ndarray  # of each curve
-    tally_rates: np.ndarray
-
-
-@cache
-def layout_of(has_clock: bool, has_graph: bool, has_questions: bool, pace: float) -> Layout:
-    curves = Curves(has_clock)
-    used = curves.used_with(has_graph, has_questions)
-    kinds, tallies, constants = (np.array(each)[used] for each in zip(*curves.all, strict=True))
-    ends = int((used < curves.of_skills).sum()), int((kinds != "warm-up").sum())
-    return Layout(pace, int(has_questions), *ends, tallies, constants, np.array(curves.rates))
-
-
-class Work(NamedTuple):
-    """What `_look` leaves for `_update`, by trait and by unit."""
-
-    kept: np.ndarray
-    slopes: np.ndarray
-    intercepts: np.ndarray
-    fresh: np.ndarray
-    back: np.ndarray  # the loadings on the traits as they stood after the last answer
-    product: np.ndarray  # of the belief with those
-    shared: np.ndarray  # with ability
-    lean: np.ndarray
-    gain: np.ndarray
-    slots: np.ndarray
-    gaps: np.ndarray
-    grasps: np.ndarray
-    missed: np.ndarray
-    head_starts: np.ndarray
-    tallies: np.ndarray
 
 
 @kernel
@@ -110,13 +28,12 @@ def answer(
     """P(correct) and the answer on each item of each learner's list. With no cutoffs, nobody
     answers, and nothing changes."""
     p, answers = np.empty(len(items), np.float32), np.empty(len(cutoffs), np.int8)
-    by_trait = np.zeros((9, max(table.loadings.shape[1], state.belief.shape[2]) + 2))
-    units = table.units.shape[1]
-    work = Work(
-        by_trait[0], by_trait[1], by_trait[2], by_trait[3], by_trait[4], by_trait[5], by_trait[6],
-        by_trait[7], by_trait[8], np.zeros(units, np.int64), np.zeros(units), np.zeros(units),
-        np.zeros(units), np.zeros(units), np.zeros((units, len(layout.tally_rates))),
-    )  # fmt: skip
+    traits, units = table.loadings.shape[1], table.units.shape[1]
+    t, u = np.zeros((10, traits + 2)), np.zeros((4, units))
+    slots, tallies = np.zeros(units, np.int64), np.zeros((units, len(layout.tally_rates)))
+    by_trait = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[9]
+    by_unit = slots, u[0], u[1], u[2], u[3], tallies
+    work = Work(*(by_trait + by_unit))
     drift_time = -1.0
     for learner in range(len(offsets) - 1):
         for row in range(offsets[learner], offsets[learner + 1]):
@@ -202,24 +119,26 @@ def _recall(
         unit = table.units[item, place]
         slot = _find(state.held, learner, unit)
         gap = now - state.last[learner, slot]
-        stays = place <= layout.first_skill and unit > 0 and state.at_hand[learner, place] == unit
+        is_met, first = (
+            state.memory[learner, slot, TALLIES + COUNT] > 0,
+            len(table.rates) + place * TIMESCALES,
+        )
+        stays = place <= layout.first_skill and is_met and state.at_hand[learner, place] == unit
         for scale in range(TIMESCALES):
-            trait = len(table.rates) + place * TIMESCALES + scale
-            left = decay(table.own_rates[place, scale] * gap)
+            left = decay(table.own_rates[place, scale] * gap) if is_met else 0.0
             kept, back = left * stays, left * (not stays)
-            work.kept[trait] = kept
-            work.intercepts[trait] = back * state.memory[learner, slot, scale]
-            work.slopes[trait] = back * state.memory[learner, slot, TIMESCALES + scale]
+            work.kept[first + scale] = kept
+            work.intercepts[first + scale] = back * state.memory[learner, slot, scale]
+            work.slopes[first + scale] = back * state.memory[learner, slot, TIMESCALES + scale]
             explained = back * back * state.memory[learner, slot, 2 * TIMESCALES + scale]
-            work.fresh[trait] = 1 - kept * kept - explained
-        left = decay(table.grasp_rate[0] * gap) * as_share(state.memory[learner, slot, TALLIES])
-        work.slots[place], work.gaps[place] = slot, gap
-        work.grasps[place] = (1 - left) * table.at_first[0]
-        work.grasps[place] += left * state.memory[learner, slot, GRASP]
-        grasped += table.grasp_shares[item, place] * work.grasps[place]
+            work.fresh[first + scale] = 1 - kept * kept - explained
+        left = decay(table.grasp_rate[0] * gap) if is_met else 0.0
+        grasp = table.at_first[0] + left * (state.memory[learner, slot, GRASP] - table.at_first[0])
+        work.slots[place], work.gaps[place], work.grasps[place] = slot, gap, grasp
+        grasped += table.grasp_shares[item, place] * grasp
         link_kept += left * stays * (table.grasp_shares[item, place] == 1)
         for tally in range(work.tallies.shape[1]):
-            left = decay(layout.tally_rates[tally] * gap) if tally >= RECENT else 1.0
+            left = decay(layout.tally_rates[tally] * gap) if is_met and tally >= RECENT else 1.0
             work.tallies[place, tally] = left * state.memory[learner, slot, TALLIES + tally]
         work.head_starts[place] = 0
         for parent in range(table.before.shape[1]):
@@ -235,23 +154,28 @@ def _practised_ease(
 ) -> tuple[float, float]:
     """The ease with what practice has added, and the weight of the sudden curve."""
     world, learnt = state.world[learner], 0.0
-    for curve in range(table.learning.shape[1]):
-        weight = table.learning[world, curve] * table.gain[item, curve]
-        learnt -= weight * table.usual[item, curve]
-        if curve == 0 or weight == 0:
-            continue
-        tally, constant = layout.tallies[curve], layout.constants[curve]
-        first, end = (layout.first_skill, count) if curve < layout.skill_curves else (0, 1)
-        if curve >= layout.warm_up:
-            learnt += weight * practice.rise(constant * state.answered[learner])
+    for curve in range(table.gain.shape[1]):
+        learnt -= table.learning[world, curve] * table.gain[item, curve] * table.usual[item, curve]
+    for curve in range(layout.warm_up, table.gain.shape[1]):
+        learnt += table.learning[world, curve] * practice.rise(
+            layout.constants[curve] * state.answered[learner]
+        )
+    for place in range(count):
+        unit = work.tallies[place, COUNT], work.gaps[place], work.head_starts[place]
+        speed, heights, first, end = table.speeds[item, place], 0.0, 1, layout.skill_curves
+        if place < layout.first_skill:
+            first, end = layout.skill_curves, layout.warm_up
+        if unit[0] + unit[2] == 0:  # every curve starts at 0
             end = 0
-        for place in range(first, end):
-            unit = work.tallies[place, COUNT], work.gaps[place], work.head_starts[place]
-            amount, speed = work.tallies[place, tally], table.speeds[item, place]
-            height = practice.height(tally, constant, amount, speed, unit)
-            learnt += weight * table.shares[item, place] * height
+        for curve in range(first, end):
+            weight = table.learning[world, curve] * table.gain[item, curve]
+            if weight:
+                tally, constant = layout.tallies[curve], layout.constants[curve]
+                amount = work.tallies[place, tally]
+                heights += weight * practice.height(tally, constant, amount, speed, unit)
+        learnt += table.shares[item, place] * heights
     doubt = table.skill_gains[table.doubt_row[item], world]
-    return table.ease[item] + doubt * learnt, doubt * table.learning[world, 0] * table.gain[item, 0]
+    return table.ease[item] + doubt * learnt, doubt * table.sudden[world] * table.gain[item, 0]
 
 
 @inlined
@@ -268,8 +192,8 @@ def _moments(
         variance += work.fresh[trait] * loading * loading
     work.back[0] += through_ability
     for row in range(size + 2):
-        total = 0.0
-        for trait in range(size):
+        total, is_used = 0.0, row >= size or work.kept[row] > 0
+        for trait in range(size if is_used else 0):
             total += state.belief[learner, row, trait] * work.back[trait]
         work.product[row] = total
     for trait in range(size):
@@ -302,7 +226,7 @@ def _update(
         covariance += work.fresh[trait] * table.loadings[item, trait]
         work.lean[trait], work.gain[trait] = link / seen.spread, covariance - link * seen.tilt
         work.shared[trait] = kept * belief[learner, 0, at] + slope * old_variance
-        work.back[trait] = link
+        work.link[trait] = link
     for trait in range(traits):
         kept, slope, at = work.kept[trait], work.slopes[trait], min(trait, size - 1)
         lean, gain, shared = work.lean[trait], work.gain[trait], work.shared[trait]
@@ -313,12 +237,12 @@ def _update(
         variance += by_lean * lean + by_gain * gain
         if trait < size:
             through_ability = shared - slope * old_variance
-            for other in range(trait):
+            for other in range(size):  # a whole row is quicker than half of one
                 value = kept * work.kept[other] * belief[learner, trait, other]
                 value += slope * work.shared[other] + through_ability * work.slopes[other]
                 value += by_lean * work.lean[other] + by_gain * work.gain[other]
-                belief[learner, trait, other] = belief[learner, other, trait] = value
-            link = work.back[trait] + learnt.widened * lean + learnt.tie * gain
+                belief[learner, trait, other] = value
+            link = work.link[trait] + learnt.widened * lean + learnt.tie * gain
             belief[learner, trait, trait], belief[learner, size, trait] = variance, mean
             belief[learner, size + 1, trait] = link * missed
         if trait >= general:

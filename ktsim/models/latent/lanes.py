@@ -18,7 +18,7 @@ from ktsim.models.latent.history import History
 from ktsim.models.latent.practice import Practice
 from ktsim.models.network import Batch
 
-FEWEST_STEPS, USUAL_LANES = 12, 24
+FEWEST_STEPS, FEWEST_LANES, FULL_LANES, RETURNS = 12, 24, 256, 6
 
 
 @dataclass
@@ -38,6 +38,7 @@ class Chunk(Batch):
     time: Tensor  # [steps, lanes] since the answer before
     goes_on: Tensor  # [steps, lanes] False where a learner begins
     stays: Tensor  # [steps, units, lanes] whether the answer before had the same unit there
+    is_first: Tensor  # [steps, units, lanes] whether this chunk has not met the unit before
     cells: Tensor  # those that this chunk touches
     slots: Tensor  # [steps, units * lanes] places among them
 
@@ -47,8 +48,10 @@ class Lanes:
 
     def __init__(self, sequences: Sequences, history: History, size: int, steps: int) -> None:
         self.sequences, self.history, answers = sequences, history, len(sequences.items)
-        # A small log is not worth a wait.
-        self.steps = min(steps, max(FEWEST_STEPS, size // USUAL_LANES))
+        # A step costs much the same for few lanes as for many. So take more steps only where lanes
+        # are full, or to see a skill come again, and never let a small log wait.
+        wanted = max(steps // 2, size // FULL_LANES, int(RETURNS * history.usual_return))
+        self.steps = min(steps, wanted, max(FEWEST_STEPS, size // FEWEST_LANES))
         self.length = self.steps * -(-answers // max(size, self.steps))
         self.starts = np.arange(0, answers, self.length)
         # Each lane keeps its own memory of a learner's unit. Cell 0 is for no unit.
@@ -67,13 +70,16 @@ class Lanes:
             places = self.starts + begin + np.arange(self.steps)[:, None]
             real, at = places < len(goes_on), places.clip(max=len(goes_on) - 1)
             cells = (self.cells[:, at] * real).swapaxes(0, 1)
-            touched, slots = np.unique(cells, return_inverse=True)
+            touched, firsts, slots = np.unique(cells, return_index=True, return_inverse=True)
+            is_first = np.zeros(cells.shape, bool)
+            is_first.flat[firsts] = True
             arrays = {
                 "answers": sequences.answers[at],
                 "real": real,
                 "time": time[at],
                 "goes_on": goes_on[at] & real,
                 "stays": (stays[:, at] & real).swapaxes(0, 1),
+                "is_first": is_first,
                 "cells": touched,
                 "slots": slots.reshape(len(at), -1),
             }

@@ -8,8 +8,9 @@ from scipy.special import ndtri
 from ktsim.data.sequences import Sequences
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.models.difficulty import Difficulty
+from ktsim.models.latent.departures import FINE
 from ktsim.models.latent.units import distinct
-from ktsim.models.latent.weights import FINE, Weights
+from ktsim.models.latent.weights import Weights
 
 LOGITS_PER_PROBIT = 1.9  # on the scale of a whole class
 EASE_WIDENING = 2.5  # of the Rasch model's variance, as real eases have heavier tails

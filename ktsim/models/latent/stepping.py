@@ -15,7 +15,7 @@ from ktsim.data.vocabulary import Vocabulary
 from ktsim.errors import Count, checked
 from ktsim.models.base import Questions, State, on_device
 from ktsim.models.compiled import Asked, HasKernel, forcing
-from ktsim.models.latent import belief, evidence, kernels
+from ktsim.models.latent import belief, evidence, kernels, packing
 from ktsim.models.latent.belief import ASIDE, MEAN, TIMESCALES, Item, Outlook
 from ktsim.models.latent.doubt import WORLDS, Doubt
 from ktsim.models.latent.elementary import decay
@@ -25,14 +25,14 @@ from ktsim.models.latent.units import Units
 from ktsim.models.latent.weights import Weights
 from ktsim.models.network import Network
 
-SAME_FOR_ALL = ("rates", "own_rates", "at_first", "grasp_rate", "learning", "skill_gains")
+SAME_FOR_ALL = ("rates", "own_rates", "at_first", "grasp_rate", "learning", "sudden", "skill_gains")
 NO_ANSWERS = np.empty(0, np.float32)
 
 
 class Described(dict[str, Tensor]):
     @cached_property
-    def arrays(self) -> kernels.Table:
-        return kernels.Table(*(self[name].numpy() for name in kernels.Table._fields))
+    def arrays(self) -> packing.Table:
+        return packing.Table(*(self[name].numpy() for name in packing.Table._fields))
 
 
 class View(NamedTuple):
@@ -112,9 +112,9 @@ class Stepping(Network, HasKernel):
         asked, units = Asked.in_lists(questions, lists), self.units
         assert isinstance(questions.table, Described)
         return kernels.answer(
-            kernels.Learners(*(state[name].numpy() for name in kernels.Learners._fields)),
+            packing.Learners(*(state[name].numpy() for name in packing.Learners._fields)),
             questions.table.arrays,
-            kernels.layout_of(self.uses_clock, units.has_graph, units.has_questions, self.pace),
+            packing.layout_of(self.uses_clock, units.has_graph, units.has_questions, self.pace),
             asked.items.astype(np.int32, copy=False),
             asked.waits * np.float32(self.uses_clock),
             asked.offsets,
@@ -165,7 +165,8 @@ class Stepping(Network, HasKernel):
         tallies = held[TALLIES:] * self.curves.kept(gaps)
         so_far = Practice(tallies, gaps, state["answered"], head_start)
         doubt = table["skill_gains"][table["doubt_row"], state["world"]]
-        table |= self._practised(table, so_far, table["learning"][state["world"]].T * doubt)
+        learning, sudden = table["learning"][state["world"]].T, table["sudden"][state["world"]]
+        table |= self._practised(table, so_far, learning * doubt, sudden * doubt)
 
         at_hand = torch.zeros_like(units)
         at_hand[: self.units.staying] = state["at_hand"].T
@@ -176,7 +177,7 @@ class Stepping(Network, HasKernel):
         return View(table, item, belief.look(before, held[:TALLIES], item), so_far)
 
     def _practised(
-        self, table: dict[str, Tensor], so_far: Practice, learning: Tensor
+        self, table: dict[str, Tensor], so_far: Practice, learning: Tensor, sudden: Tensor
     ) -> dict[str, Tensor]:
         """What practice has added to the ease, and the chance that this one brings no grasp."""
         curves = self.curves.read(so_far, table["speeds"], table["shares"], self.units)
@@ -184,7 +185,7 @@ class Stepping(Network, HasKernel):
         learnt = (curves[1:] * weights[1:]).sum(0) - (table["usual"] * weights).sum(0)
         return {
             "ease": table["ease"] + learnt,
-            "missed": decay(table["grasp_speeds"] * weights[0]),
+            "missed": decay(table["grasp_speeds"] * table["gain"][0] * sudden),
             "counts": so_far.tallies[COUNT],
             "gaps": so_far.gaps,
         }

@@ -6,8 +6,9 @@ import torch
 from ktsim.data.prerequisites import graph_table
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.models.base import on_device
+from ktsim.models.latent.newcomers import first_chance
 from ktsim.models.latent.units import Units
-from ktsim.models.latent.weights import Weights, first_chance
+from ktsim.models.latent.weights import Weights
 
 
 @torch.no_grad()

@@ -1,7 +1,6 @@
 """The parameters, what they make of each question, and their priors. All are in probits."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,26 +10,18 @@ from ktsim.data.clock import DAY
 from ktsim.data.sequences import Bank
 from ktsim.data.vocabulary import Vocabulary
 from ktsim.models.base import on_device
-from ktsim.models.latent import evidence
 from ktsim.models.latent.belief import TIMESCALES
-from ktsim.models.latent.practice import SUDDEN_SPEED, Curves
+from ktsim.models.latent.departures import COARSE, FINE, Departures, Part
+from ktsim.models.latent.newcomers import LEAST_CHANCE, with_difficulty
+from ktsim.models.latent.practice import SUDDEN_SPEED, Curves, rise
 from ktsim.models.latent.units import Units
 from ktsim.models.layers import MOST_VECTORS
 
-LEAST_CHANCE = 1e-4  # of either answer
-LEAST_ROOM = 0.01  # for grasps to add to
-FEWEST_ATTEMPTS = 3  # that earn a question its own loadings
-# Adam moves all parameters equally fast, so some are stored in smaller or larger units.
-FINE, COARSE = 0.3, 2.0
-
-
-class Part(NamedTuple):
-    """One way in which a skill departs from all skills, or a question from its skills."""
-
-    spread: float  # the standard deviation of its normal prior
-    unit: float = 1.0
-    # Roughly what one answer tells of it. If given, the fit may narrow the spread.
-    information: float = 0.0
+FIRST_GRASPS = 0.15  # of the sudden weight
+FEW = 5  # practices
+# Attempts that earn a question parameters of its own. With fewer than the second, its loadings on
+# the drifting traits would serve only to memorise who answered it.
+FEWEST_ATTEMPTS, FEWEST_FOR_DRIFTING = 3, 50
 
 
 # All but eases and loadings are logarithms.
@@ -49,13 +40,17 @@ QUESTION_PARTS = {
     "loadings": Part(0.2, FINE, information=0.05),
     "scale": Part(0.4, information=0.08),
 }
-FIRST_ODDS, FIRST_LIFT = -1.5, 1.6  # of a grasp
+FIRST_OWN = (0.12, 0.08)  # the loadings on a skill's own traits, and on a question's
+# A grasp always has much to add, so that it is the sudden weight which says whether any come.
+LEAST_LIFT, FIRST_LIFT, MOST_GRASPED = 1.0, 1.8, 0.4
+# Lifetimes, in answers. A shorter trait would be mere noise, by which a fit could dodge its priors.
+SHORTEST_TRAIT, SHORTEST_GRASP = 1, 5
 SHARED_LOADING_SPREAD = 0.3
 # A learning weight costs this much, times the root of the number of answers: so it stays at 0
 # unless the data lifts it by about a standard error. What could pass for an effect on other
 # skills costs more.
 COSTS = {
-    "sudden": 0.05,
+    "sudden": 0.1,
     "lasting": 0.1,
     "prepared": 0.1,
     "spaced": 0.1,
@@ -64,41 +59,6 @@ COSTS = {
     "head start": 0.4,
     "warm-up": 0.4,
 }
-
-
-class Departures(nn.Module):
-    """A row for each skill or question, in named parts."""
-
-    columns: Tensor  # [the fields of a Part, columns]
-    part_of: Tensor  # [columns]
-    is_shared: Tensor  # [rows] what only one learner has met is left to that learner's own traits
-
-    def __init__(self, rows: int, parts: dict[str, Part], **widths: int) -> None:
-        super().__init__()
-        self.widths = {name: widths.get(name, 1) for name in parts}
-        part_of = torch.repeat_interleave(torch.tensor([*self.widths.values()]))
-        self.stored = nn.Parameter(torch.zeros(rows, len(part_of)))
-        self.openness = nn.Parameter(torch.ones(len(parts)))  # how much of each spread is kept
-        columns = torch.tensor([*parts.values()])[part_of].T
-        self.register_buffer("columns", columns, persistent=False)
-        self.register_buffer("part_of", part_of, persistent=False)
-        self.register_buffer("is_shared", torch.zeros(rows))
-
-    def forward(self, rows: Tensor) -> Tensor:
-        values, (_, unit, _) = nn.functional.embedding(rows, self.stored), self.columns
-        return values * unit * self.is_shared[rows].unsqueeze(-1)
-
-    def parts(self, values: Tensor) -> dict[str, Tensor]:
-        return dict(zip(self.widths, values.split([*self.widths.values()], -1), strict=True))
-
-    def prior(self, rows: Tensor, values: Tensor, attempts: Tensor) -> Tensor:
-        """For one of a row's attempts. The second term integrates the row out, by Laplace's method:
-        it makes a wide spread pay for the freedom that it gives."""
-        spread, _, information = self.columns
-        share = (COARSE * self.openness).sigmoid()[self.part_of].where(information > 0, 1)
-        variance = (spread * share).square()
-        freedom = (attempts[..., None] * information * variance).log1p()
-        return (values.square() / variance + freedom).sum(-1) * self.is_shared[rows] / attempts / 2
 
 
 class Weights(nn.Module):
@@ -114,7 +74,7 @@ class Weights(nn.Module):
 
     def __init__(self, vocabulary: Vocabulary, curves: Curves, traits: int, pace: float) -> None:
         super().__init__()
-        self.attempts, self.curves = np.maximum(vocabulary.attempts, 1), curves
+        self.attempts, self.curves, self.pace = np.maximum(vocabulary.attempts, 1), curves, pace
         skills, questions, size = len(vocabulary.skills) + 1, len(self.attempts), len(curves.kinds)
         self.common = min(int((self.attempts >= FEWEST_ATTEMPTS).sum()), MOST_VECTORS)
         drifting = traits - 1
@@ -127,12 +87,13 @@ class Weights(nn.Module):
         self.ease = nn.Parameter(torch.zeros(1))
         self.log_ability = nn.Parameter(torch.tensor([math.log(0.45)]))
         self.loadings = nn.Parameter(torch.ones(drifting) / max(1, drifting) ** 0.5)
-        self.log_own = nn.Parameter(torch.tensor([0.25, 0.15]).log().repeat(TIMESCALES))
+        self.log_own = nn.Parameter(torch.tensor(FIRST_OWN).log().repeat(TIMESCALES))
         self.floors = nn.Parameter(torch.tensor([-3.5, -4.5]) / COARSE)  # guess and slip
         self.learning = nn.Parameter(torch.zeros(size))
-        self.at_first = nn.Parameter(torch.tensor([FIRST_ODDS / COARSE]))  # log odds of a grasp
-        self.log_lift = nn.Parameter(torch.tensor([math.log(FIRST_LIFT)]))
+        self.at_first = nn.Parameter(torch.zeros(1))
+        self.log_lift = nn.Parameter(torch.tensor([math.log(FIRST_LIFT - LEAST_LIFT)]))
 
+        self.fleeting_span = DAY if vocabulary.clock else 100.0
         longest = 100 * DAY if vocabulary.clock else 1000.0
         general = np.geomspace(2 * pace, longest, drifting)
         own = np.geomspace(10 * longest, 10 * pace, TIMESCALES)[:, None].repeat(2, 1)
@@ -154,17 +115,29 @@ class Weights(nn.Module):
         return weights.detach().clamp(min=0) + (weights - weights.detach())
 
     def grasped_at_first(self) -> Tensor:
-        return (COARSE * self.at_first).sigmoid()
+        return MOST_GRASPED * (COARSE * self.at_first).sigmoid()
+
+    def lift(self) -> Tensor:
+        return LEAST_LIFT + self.log_lift.exp()
 
     def drift(self, width: int, units: Units) -> dict[str, Tensor]:
         """How fast traits and grasps return to their priors. Ability never does."""
-        own = (-COARSE * self.own_log_lifetimes).exp()
+        general, own = (
+            self._rate(logs, SHORTEST_TRAIT)
+            for logs in (self.log_lifetimes, self.own_log_lifetimes)
+        )
         return {
-            "rates": nn.functional.pad((-COARSE * self.log_lifetimes).exp(), (1, 0)),
+            "rates": nn.functional.pad(general, (1, 0)),
             "own_rates": _by_unit(own, width, units.has_questions).T,
             "at_first": self.grasped_at_first(),
-            "grasp_rate": (-COARSE * self.grasp_log_lifetime).exp(),
+            "grasp_rate": self.grasp_rate(),
         }
+
+    def grasp_rate(self) -> Tensor:
+        return self._rate(self.grasp_log_lifetime, SHORTEST_GRASP)
+
+    def _rate(self, log_lifetimes: Tensor, shortest: int) -> Tensor:
+        return ((COARSE * log_lifetimes).exp() + shortest * self.pace).reciprocal()
 
     def describe(self, bank: Bank, units: Units, of_units: dict[str, Tensor]) -> dict[str, Tensor]:
         """In training, also what each answer to an item owes to the priors."""
@@ -179,15 +152,18 @@ class Weights(nn.Module):
         of_skill = self.skills.parts((skill_rows * skill_weights[..., None]).sum(1))
         of_question = self.questions.parts(question_row)
 
+        is_known = on_device(self.attempts[bank.question] >= FEWEST_FOR_DRIFTING, shares.device)[
+            :, None
+        ]
         ability = (self.log_ability + of_skill["ability"] + of_question["ability"]).exp()
-        drifting = FINE * self.loadings + of_skill["loadings"] + of_question["loadings"]
+        drifting = FINE * self.loadings + of_skill["loadings"] + of_question["loadings"] * is_known
         own = (self.log_own + of_skill["own"]).exp().unflatten(1, (TIMESCALES, 2))
         own = _by_unit(own, shares.shape[1], units.has_questions) * shares[:, None]
         scale = of_question["scale"].exp()
         loadings = torch.cat([ability, drifting, own.mT.flatten(1)], 1) * scale
         speeds = self.skills.parts(skill_rows)["speed"][..., 0]
         speeds = torch.cat([of_skill["speed"]] * units.has_questions + [speeds], 1).exp()
-        at_first, lift = self.grasped_at_first(), self.log_lift.exp() * scale
+        at_first, lift = self.grasped_at_first(), self.lift() * scale
         grasped = at_first * of_units["grasp_shares"].sum(1, keepdim=True)
         squares = torch.cat([loadings.square(), lift.square() * grasped * (1 - grasped)], 1)
         deviation = (1 + squares.sum(1)).sqrt()
@@ -210,13 +186,13 @@ class Weights(nn.Module):
             "speeds": speeds,
             "lift": lift[:, 0],
             # So that at first, grasps add as much as the sudden curve with a weight of 1.
-            "grasp_speeds": SUDDEN_SPEED * speeds / (lift * (1 - at_first) + LEAST_ROOM),
+            "grasp_speeds": SUDDEN_SPEED * speeds / (lift * (1 - at_first)),
             "gain": ((of_skill["gain"] + of_skill["fading"] * fades) * by_skill).exp(),
             "usual": skill_curves + own_curves,
         }
         if not np.isnan(bank.difficulty).all():
             wrong = on_device(bank.difficulty.astype(np.float32), shares.device)
-            table |= _with_difficulty(table, grasped[:, 0], wrong)
+            table |= with_difficulty(table, grasped[:, 0], wrong)
         if self.training:
             attempts = on_device(self.attempts[bank.question].astype(np.float32), shares.device)
             learnt = (own_curves * table["gain"] * self.pooled_learning()[used]).sum(1)
@@ -225,6 +201,14 @@ class Weights(nn.Module):
             table["prior"] = self.questions.prior(common, question_row, attempts)
             table["prior"] = table["prior"] + (of_skills * skill_weights).sum(1)
         return table
+
+    def efficacy(self, gap: float) -> Tensor:
+        """What grasps add in a few practices this far apart, as a share of the sudden curve. It is
+        less where they soon fade, or have little left to add."""
+        weight = self.pooled_learning()[0].clamp(min=0.01)
+        room = self.lift() * (1 - self.grasped_at_first())
+        rate = SUDDEN_SPEED * weight / room + self.grasp_rate() * gap
+        return SUDDEN_SPEED / rate * (-FEW * rate).expm1() / math.expm1(-FEW * SUDDEN_SPEED)
 
     def raise_eases(self, by: float) -> None:
         """For after the fit. Gradients that stop at each chunk hardly feel the level of the eases,
@@ -238,27 +222,12 @@ class Weights(nn.Module):
         loadings = 0.5 * (FINE * self.loadings / SHARED_LOADING_SPREAD).square().sum()
         # A weight that is held at 0 must not sink so far that it could not come back.
         sunk = 0.005 * self.learning.clamp(max=0).square().sum()
-        return self.costs @ self.pooled_learning() / answers**0.5 + loadings / answers + sunk
-
-
-def first_chance(table: dict[str, Tensor], grasped: Tensor) -> Tensor:
-    """A new learner's P(correct), from a table whose ease has no practice in it."""
-    variance = table["noise"] + table["loadings"].square().sum(1)
-    seen = evidence.forecast(table["ease"], variance, 0, grasped, table["lift"])
-    return torch.as_tensor(evidence.chance(seen, table["guess"], table["span"]))
-
-
-def _with_difficulty(table: dict[str, Tensor], grasped: Tensor, wrong: Tensor) -> dict[str, Tensor]:
-    """So that exactly this share of new learners get an item wrong, wherever it is not NaN."""
-    given, wrong = ~wrong.isnan(), wrong.clamp(LEAST_CHANCE, 1 - LEAST_CHANCE)
-    guess = table["guess"].minimum((1 - wrong) / 2)
-    span = 1 - guess - (1 - table["guess"] - table["span"]).minimum(wrong / 2)
-    exact = {"ease": torch.zeros_like(guess), "noise": torch.ones_like(guess)}
-    exact |= {"guess": guess, "span": span}
-    for step in 2.0 ** np.arange(4, -20, -1):  # bisection
-        exact["ease"] += step * (1 - wrong - first_chance(table | exact, grasped)).sign()
-    changed = {name: values.where(given, table[name]) for name, values in exact.items()}
-    return changed | {"usual": table["usual"] * ~given[:, None]}
+        learning = self.pooled_learning()
+        # Grasps cost more if they soon fade, or are so few that they could be mere outliers.
+        fleeting = learning[0] * rise(self.fleeting_span * self.grasp_rate()[0])
+        doubtful = fleeting + FIRST_GRASPS * rise(learning[0] / FIRST_GRASPS)
+        cost = self.costs @ learning + (COSTS["fleeting"] - COSTS["sudden"]) * doubtful
+        return cost / answers**0.5 + loadings / answers + sunk
 
 
 def _by_unit(values: Tensor, units: int, has_questions: bool) -> Tensor:
