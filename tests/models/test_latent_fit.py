@@ -6,7 +6,6 @@ import pytest
 import ktsim
 from ktsim.bench.courses import course
 
-
 QUICK = {"traits": 2, "training": {"chunk": 12}, "trainer": {"max_epochs": 4}}
 
 
